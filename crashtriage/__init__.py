@@ -1,0 +1,1 @@
+"""Find the real cause of native crashes in ML compilers."""

@@ -1,0 +1,3 @@
+from crashtriage.cli.main import main
+
+main()

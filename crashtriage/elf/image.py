@@ -1,0 +1,75 @@
+"""An executable or library, mapped read-only."""
+
+import mmap
+import os
+import stat
+from functools import cached_property, lru_cache
+
+from crashtriage.elf import format as elf
+from crashtriage.elf.symbols import SymbolTable
+
+DEBUG_ROOT = "/usr/lib/debug"
+
+
+class Image:
+    def __init__(self, data: mmap.mmap | bytes, path: str | None = None) -> None:
+        self.data = data
+        self.path = path
+        header = elf.read_header(self.read)
+        if header is None:
+            raise ValueError("not a 64-bit ELF file")
+        self.header = header
+        self.segments = elf.read_segments(self.read, header)
+        self.loads = [segment for segment in self.segments if segment.type == elf.PT_LOAD]
+        if not self.loads:
+            raise ValueError("nothing to load")
+        self.link_address = self.loads[0].address - self.loads[0].offset
+        self.build_id = elf.read_build_id(self.read)
+
+    def read(self, offset: int, size: int) -> bytes:
+        return self.data[offset : offset + size]
+
+    def segment_at(self, address: int) -> elf.Segment | None:
+        return next((load for load in self.loads if 0 <= address - load.address < load.file_size), None)
+
+    @cached_property
+    def sections(self) -> dict[bytes, elf.Section]:
+        sections = elf.read_sections(self.read, self.header)
+        if self.header.names_section >= len(sections):
+            return {}
+        names = sections[self.header.names_section].offset
+        return {self.read(names + section.name, 64).partition(b"\0")[0]: section for section in sections}
+
+    @cached_property
+    def debug_image(self) -> "Image | None":
+        """The file with this one's DWARF: itself, or the one that a debug package installed."""
+        if b".debug_info" in self.sections:
+            return self
+        if not self.build_id:
+            return None
+        return open_image(f"{DEBUG_ROOT}/.build-id/{self.build_id[:2]}/{self.build_id[2:]}.debug")
+
+    @cached_property
+    def symbols(self) -> SymbolTable:
+        owner = self if b".symtab" in self.sections else self.debug_image or self
+        for table, names in ((b".symtab", b".strtab"), (b".dynsym", b".dynstr")):
+            if table in owner.sections and names in owner.sections:
+                return SymbolTable(owner.data, owner.sections[table], owner.sections[names])
+        return SymbolTable(b"", elf.Section(), elf.Section())
+
+
+def open_image(path: str) -> Image | None:
+    """None unless it is a readable ELF file. Cores name these paths, so devices and pipes are never opened."""
+    try:
+        status = os.stat(path)
+        if not stat.S_ISREG(status.st_mode):
+            return None
+        return _open_once(path, status.st_ino, status.st_ctime_ns)
+    except (OSError, ValueError):
+        return None
+
+
+@lru_cache(maxsize=400)
+def _open_once(path: str, _inode: int, _changed: int) -> Image:
+    with open(path, "rb") as file:
+        return Image(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), path)

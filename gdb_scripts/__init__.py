@@ -1,0 +1,1 @@
+"""Adapters that let gdb's own Python run the decoders."""
