@@ -6,6 +6,11 @@ from dataclasses import dataclass, field
 
 from crashtriage.model import Crash
 
+COMPONENTS = (
+    *("torch-jit", "torch", "torch-tensorrt", "tensorrt", "tensorrt-fusion", "myelin", "onnx-parser", "onnxruntime"),
+    *("cuda", "python", "other"),
+)
+
 
 @dataclass
 class Signature:
@@ -23,11 +28,24 @@ class Blame:
 
 
 @dataclass
+class Fate:
+    """What the rules made of one frame."""
+
+    name: str  # normalised
+    meaningful: bool
+    reason: str
+    signs: bool = False  # it is in the signature
+
+
+@dataclass
 class Verdict:
     signature: Signature
     component: str
     blame: Blame
-    meaningful_frames: list[int] = field(default_factory=list)  # indices into `Crash.frames` that are not plumbing
+    phase: str | None = None  # from the log, or else from the stack
+    basis: str = ""  # what the signature is made of, or why there is none
+    fates: list[Fate] = field(default_factory=list)  # one for each of the innermost frames
+    features: list[str] = field(default_factory=list)  # what similarity compares, most telling first
 
 
 @dataclass
@@ -35,6 +53,7 @@ class KnownMatch:
     title: str
     certain: bool  # otherwise only a possibility
     cause: str
+    confidence: str  # of the cause
     fix: str | None = None
     link: str | None = None
     version_note: str | None = None  # "fixed in 8.4, you have 8.2.1"
@@ -50,6 +69,7 @@ class History:
     issue: str | None = None
     fixed: str | None = None  # when the team marked it fixed
     returned: bool = False  # seen again since then
+    same_as: list[str] = field(default_factory=list)  # other signatures that the team declared to be this bug
 
 
 @dataclass

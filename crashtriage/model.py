@@ -173,6 +173,7 @@ class Environment:
     container: str | None = None  # or JetPack
     variables: dict[str, str] = field(default_factory=dict)
     injected: dict[str, str] = field(default_factory=dict)  # variables that crashtriage added or changed
+    private_names: list[str] = field(default_factory=list)  # of the user, home folder and host: reports hide them
     model_files: list[ModelFile] = field(default_factory=list)
     mismatches: list[str] = field(default_factory=list)  # "linked against X but loaded Y", two copies of a library
 
@@ -181,9 +182,9 @@ class Environment:
 class Crash:
     kind: Kind
     origin: Origin = "text"
-    id: str = ""  # hex; the store derives it from the evidence when the origin gives none
+    id: str = ""  # hex; the same core or text always gets the same one
     source: str | None = None  # the file that it came from
-    time: str | None = None  # UTC, 2027-01-02T16:28:21Z; the store fills in now
+    time: str | None = None  # UTC, 2027-01-02T16:28:21.000Z; the store fills in now
     signal: str | None = None
     command: list[str] = field(default_factory=list)  # what the user ran; `process` may be a descendant
     process: Process = field(default_factory=Process)

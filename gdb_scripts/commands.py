@@ -28,7 +28,9 @@ def _findings() -> Findings:
 
 def _exception(findings: Findings) -> str:
     thrown = findings.exception
-    return f"{thrown.type}: {thrown.message or '(its message is unreadable)'}" if thrown else "No exception is in flight."
+    return (
+        f"{thrown.type}: {thrown.message or '(its message is unreadable)'}" if thrown else "No exception is in flight."
+    )
 
 
 def _absent(findings: Findings, part: str) -> str:

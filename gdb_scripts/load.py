@@ -14,7 +14,9 @@ def _import_folder(name: str, folder: Path) -> None:
 
 
 _scripts = Path(__file__).resolve().parent
-_import_folder("crashtriage", _scripts.parent if (_scripts.parent / "model.py").exists() else _scripts.parent / "crashtriage")
+_import_folder(
+    "crashtriage", _scripts.parent if (_scripts.parent / "model.py").exists() else _scripts.parent / "crashtriage"
+)
 _import_folder("gdb_scripts", _scripts)
 importlib.import_module("gdb_scripts.printers").register()
 importlib.import_module("gdb_scripts.commands").register()

@@ -54,7 +54,9 @@ class Unwinder:
             gdb.ask(f"-environment-cd {quoted(str(self._folder))}")
             gdb.ask(f"-file-exec-and-symbols {executable}")
             gdb.ask(f"-target-select core {core}")
-            numbers = {re.findall(r"\d+", row["target-id"])[-1]: row["id"] for row in gdb.ask("-thread-info")["threads"]}
+            numbers = {
+                re.findall(r"\d+", row["target-id"])[-1]: row["id"] for row in gdb.ask("-thread-info")["threads"]
+            }
             self._thread_numbers = [numbers[str(thread.id)] for thread in numbered]
             names = gdb.ask("-data-list-register-names")["register-names"]
             self._register_numbers = {name: names.index(name) for name in (architecture.sp, *architecture.callee_saved)}

@@ -42,7 +42,9 @@ def _module_dictionaries(reader: Reader, runtime: int, dict_type: int) -> Iterat
         return list(filter(is_pointer, dict.fromkeys(reader.words(keys, 3 * used + 64))))
 
     for interpreter in interpreters[:4]:
-        chunks = valid(lambda start: reader.words(start, 100), range(interpreter, interpreter + 8 * _INTERPRETER_WORDS, 800))
+        chunks = valid(
+            lambda start: reader.words(start, 100), range(interpreter, interpreter + 8 * _INTERPRETER_WORDS, 800)
+        )
         yield from valid(entries, (word for chunk in chunks for word in chunk if is_pointer(word)))
 
 

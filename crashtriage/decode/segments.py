@@ -53,7 +53,9 @@ def current_block(ir: Ir, frames: Sequence[StackFrame], node: int) -> tuple[Bloc
             continue
         blocks = list(valid(lambda word: block_at(ir, word), ir.reader.frame_pointers(frame)))
         candidates = [(block, _originals(ir, block, node)) for block in blocks]
-        matches = [(block, copies) for block, copies in candidates if copies or (node and ir.graph_of(node) == block.graph)]
+        matches = [
+            (block, copies) for block, copies in candidates if copies or (node and ir.graph_of(node) == block.graph)
+        ]
         if not matches and "SegmentedBlock" in (frame.function or ""):
             matches = candidates
         if len(matches) > 1:

@@ -47,7 +47,9 @@ class Sources:
             text, position = attempt(lambda: original_position(self._unpickled(unpickler), generated[1]), generated)
         line_start = text.text.rfind(b"\n", 0, position) + 1
         line = text.text[line_start : line_start + 400].partition(b"\n")[0].decode(errors="replace")
-        return Place(text.file, text.first_line + text.text.count(b"\n", 0, position), position - line_start, line.strip())
+        return Place(
+            text.file, text.first_line + text.text.count(b"\n", 0, position), position - line_start, line.strip()
+        )
 
     def call_chain(self, node_members: range) -> list[str]:
         """From the names and ranges in each entry. Its Function pointer may be freed, which is the bug in question."""
@@ -89,7 +91,9 @@ class Sources:
 
         first_line, table = first_valid(line_table_at, slots(address, _CORD + 16, _CORD + 64))
         file = attempt(lambda: self._optional_string(address + _CORD), None)
-        return SourceText(text, file, first_line), attempt(lambda: reader.checked(reader.word(table + 24), _UNPICKLER), 0)
+        return SourceText(text, file, first_line), attempt(
+            lambda: reader.checked(reader.word(table + 24), _UNPICKLER), 0
+        )
 
     def _optional_string(self, address: int) -> str | None:
         def flag_last(start: int) -> str:

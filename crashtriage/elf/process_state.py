@@ -14,6 +14,7 @@ SIGINFO = struct.Struct("<i4xi4xQ104x")
 PRSTATUS_HEAD = struct.Struct("<12xh18xi76x")
 PRPSINFO = struct.Struct("<24xi12x16s80s")
 FAULT_SIGNALS = frozenset({signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE})
+CRASH_SIGNALS = FAULT_SIGNALS | {signal.SIGABRT, signal.SIGTRAP, signal.SIGSYS}
 
 
 @dataclass

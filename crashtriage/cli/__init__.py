@@ -1,0 +1,1 @@
+"""The commands: thin, and importing their work lazily so that start-up stays fast."""

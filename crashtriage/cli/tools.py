@@ -1,0 +1,67 @@
+"""`debug` and `doctor`."""
+
+import os
+from typing import Annotated
+
+import typer
+
+from crashtriage.cli.shared import Executable, Sysroot, say
+from crashtriage.errors import UserError
+from crashtriage.printable import one_line
+
+app = typer.Typer()
+
+
+@app.command()
+def debug(
+    core: Annotated[
+        str | None,
+        typer.Argument(metavar="CORE", help="Without one, print the line that loads the printers in any gdb."),
+    ] = None,
+    gdb_arguments: Annotated[list[str] | None, typer.Argument(metavar="[-- GDB ARGS...]")] = None,
+    executable: Executable = None,
+    sysroot: Sysroot = None,
+) -> None:
+    """Open a core in gdb, with the printers and the ct- commands loaded."""
+    from crashtriage.debugger.interactive import printers_script
+    from crashtriage.debugger.locate import INSTALL_GDB, SAFE_START, find_gdb, gdb_environment
+
+    if core is None:
+        print(f"source {printers_script()}")
+        return
+    from crashtriage.cores.analysis import load_state
+    from crashtriage.cores.options import CoreOptions
+    from crashtriage.cores.sniff import unpacked
+    from crashtriage.cores.unpack import plain_core
+    from crashtriage.elf.core_reader import CoreFile
+
+    gdb = find_gdb()
+    if gdb is None:
+        raise UserError(f"gdb was not found. {INSTALL_GDB}")
+    try:
+        with open(core, "rb") as file, unpacked(file) as stream, plain_core(stream) as plain:
+            state = load_state(CoreFile(plain), CoreOptions(executable, sysroot))
+            os.set_inheritable(descriptor := os.dup(plain.fileno()), True)
+    except UserError as error:
+        raise UserError(f"{core}: {error}") from error
+    for module in state.space.modules:
+        if module.problem:
+            say(f"{module.path} is {module.problem}: do not trust what gdb says of its frames.")
+    main = state.executable
+    arguments = [gdb, *SAFE_START, *(["-iex", f"set sysroot {one_line(sysroot)}"] if sysroot else [])]
+    arguments += ["-se", main.image.path] if main and main.image and main.image.path else []
+    arguments += ["-c", f"/proc/{os.getpid()}/fd/{descriptor}", "-x", str(printers_script()), *(gdb_arguments or [])]
+    os.execve(gdb, arguments, gdb_environment())
+
+
+@app.command()
+def doctor() -> None:
+    """Check gdb, ptrace, cores and the store, and say how to get what is missing."""
+    from crashtriage.doctor import checks
+
+    results = list(checks())
+    for check in results:
+        print(
+            f"{'ok' if check.passed else 'MISSING' if check.needed else 'note':<8}{check.name:<10}{one_line(check.detail)}"
+        )
+    raise typer.Exit(int(any(check.needed and not check.passed for check in results)))

@@ -1,0 +1,1 @@
+"""Core files as users have them: packed, truncated, or from another machine."""

@@ -1,0 +1,1 @@
+"""Analyse files, folders and standard input: cores and texts alike, many at a time."""

@@ -1,0 +1,76 @@
+"""Worker processes. Native code reads untrusted cores, so a worker's death must cost one input at most."""
+
+import multiprocessing
+import signal
+from collections import deque
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from dataclasses import replace
+from multiprocessing.connection import Connection, wait
+
+import msgspec
+
+from crashtriage.cores.options import CoreOptions
+from crashtriage.intake.single import Analyser, Result
+from crashtriage.store.store import Store
+
+_FORK = multiprocessing.get_context("fork")
+_RESULT = msgspec.msgpack.Decoder(Result)
+_DIED = "the process that read it died twice, perhaps for lack of memory. Try it alone, with --jobs 1."
+
+
+def _serve(
+    connection: Connection, parents_end: Connection, paths: list[str], options: CoreOptions, store: Store
+) -> None:
+    parents_end.close()
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends it, once, so that its clean-up is not cut short
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with suppress(EOFError, KeyboardInterrupt, ConnectionError), closing(Analyser(store)) as analyser:
+        while True:
+            index, again = connection.recv()
+            result = analyser.analyse(paths[index], replace(options, python_frames=False) if again else options)
+            result.error = result.error and result.error.encode(errors="backslashreplace").decode()
+            connection.send_bytes(msgspec.msgpack.encode(result))
+
+
+def analyse_all(paths: list[str], options: CoreOptions, store: Store, jobs: int) -> Iterator[tuple[str, Result]]:
+    """In the order given."""
+    tasks = deque((index, False) for index in range(len(paths)))
+    busy: dict[Connection, tuple[int, bool]] = {}
+    finished: dict[int, bytes] = {}
+    workers, connections = [], []  # an idle worker waits until it is ended
+
+    def assign(connection: Connection | None) -> None:
+        if tasks and connection is None:
+            connection, theirs = _FORK.Pipe()
+            workers.append(_FORK.Process(target=_serve, args=(theirs, connection, paths, options, store)))
+            workers[-1].start()
+            theirs.close()
+            connections.append(connection)
+        if tasks and connection:
+            busy[connection] = tasks.popleft()
+            with suppress(ConnectionError):
+                connection.send(busy[connection])
+
+    try:
+        for _ in range(jobs):
+            assign(None)
+        for wanted, path in enumerate(paths):
+            while wanted not in finished:
+                for connection in [ready for ready in wait(list(busy)) if isinstance(ready, Connection)]:
+                    index, again = busy.pop(connection)
+                    try:
+                        finished[index] = connection.recv_bytes()
+                        assign(connection)
+                    except (EOFError, ConnectionError):
+                        if again:
+                            finished[index] = msgspec.msgpack.encode(Result(error=_DIED))
+                        else:
+                            tasks.appendleft((index, True))
+                        assign(None)
+            yield path, _RESULT.decode(finished.pop(wanted))
+    finally:
+        for worker in workers:
+            worker.terminate()
+        for worker in workers:
+            worker.join()

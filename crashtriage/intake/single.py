@@ -1,0 +1,81 @@
+"""One input, whatever it holds, into the store."""
+
+import io
+import os
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from crashtriage.cores.options import CoreOptions
+from crashtriage.cores.sniff import HEAD_SIZE, content_of, damage_in, unpacked
+from crashtriage.errors import UserError
+from crashtriage.model import Crash
+from crashtriage.store.cases import Filed, file_crash
+from crashtriage.store.store import Store
+from crashtriage.text.reader import read_text
+
+if TYPE_CHECKING:
+    from crashtriage.debugger.unwinder import Unwinder
+
+STDIN = "-"
+_SNIFFED = 4096
+
+
+@dataclass
+class Result:
+    filed: list[Filed] = field(default_factory=list)
+    error: str | None = None
+
+
+class Analyser:
+    """Keeps one gdb, and the symbol tables that it has read, from one core to the next."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._unwinder: Unwinder | None = None
+
+    def analyse(self, path: str, options: CoreOptions) -> Result:
+        try:
+            with open(0 if path == STDIN else path, "rb", closefd=path != STDIN) as file:
+                crashes = self._crashes(file, options)
+        except UserError as error:
+            return Result(error=str(error))
+        except OSError as error:
+            return Result(error=f"{error.strerror}. Check the path and its permissions.")
+        except Exception as error:
+            return Result(error=f"could not be read ({error!r}). If the file is whole, this is a bug in crashtriage.")
+        for crash in crashes:
+            crash.source = path
+        return Result([file_crash(self._store, crash) for crash in crashes])
+
+    def _crashes(self, file: io.BufferedReader, options: CoreOptions) -> list[Crash]:
+        with unpacked(file) as stream:
+            head = stream.peek(HEAD_SIZE)[:_SNIFFED]
+            if damage := not head and damage_in(stream):
+                raise UserError(f"its compression is damaged ({damage}). Copy it again.")
+            if not head:
+                raise UserError("it is empty. If it should be a core, see: crashtriage doctor")
+            if content_of(head) != "text":
+                return [self._core(stream, os.fstat(file.fileno()).st_mtime, options)]
+            crashes = read_text(stream)
+            if not crashes and (damage := damage_in(stream)):
+                raise UserError(
+                    f"its compression is damaged ({damage}), and the part before shows no crash. Copy it again."
+                )
+            if not crashes and (b"\0" in head or head.decode(errors="replace").count("\ufffd") > len(head) // 8):
+                raise UserError("it is neither a core nor UTF-8 text. Give a core, a log or a pasted trace.")
+            return crashes
+
+    def _core(self, stream: io.BufferedReader, modified: float, options: CoreOptions) -> Crash:
+        from crashtriage.debugger.unwinder import Unwinder
+
+        self._unwinder = self._unwinder or Unwinder()
+        self._unwinder.start()
+        from crashtriage.cores.analysis import analyse_core
+        from crashtriage.cores.unpack import plain_core
+
+        with plain_core(stream) as core:
+            return analyse_core(core, modified, options, self._unwinder)
+
+    def close(self) -> None:
+        if self._unwinder:
+            self._unwinder.close()

@@ -1,0 +1,1 @@
+"""Start a program, pass its output through, and hold it at a crash."""

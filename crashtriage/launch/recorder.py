@@ -1,0 +1,133 @@
+"""Turn what happens to a watched program into crashes."""
+
+import io
+import os
+import re
+import signal
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from crashtriage.capture.environment import add_this_machine, model_files
+from crashtriage.capture.evidence import Capture
+from crashtriage.capture.python_frames import live_threads
+from crashtriage.cores.analysis import analyse_core
+from crashtriage.cores.options import CoreOptions
+from crashtriage.cores.pattern import core_pattern, find_kernel_core, where_cores_go
+from crashtriage.debugger.unwinder import Unwinder
+from crashtriage.elf.process_state import CRASH_SIGNALS, signal_name
+from crashtriage.errors import UserError
+from crashtriage.launch import procfs
+from crashtriage.launch.keep_core import keep_core
+from crashtriage.launch.options import Launch
+from crashtriage.launch.watcher import Held, Identity
+from crashtriage.model import Crash, Kind, Process, Thread, rank_in
+from crashtriage.text.reader import add_log, read_text
+
+_PEER_IS_GONE = re.compile(r"Connection (closed|reset) by (remote )?peer|remote process exited|Broken pipe")
+_MENTIONS_SIGKILL = re.compile(rb"SIGKILL|\bKilled\b|[Ss]ignal:? 9\b|(code|status)\W{1,4}(-9|137)\b")
+_KILLED_STATUS = 128 + signal.SIGKILL
+
+
+class Recorder:
+    def __init__(self, launch: Launch, unwinder: Unwinder) -> None:
+        self.crashes: list[Crash] = []
+        self._launch = launch
+        self._unwinder = unwinder
+
+    def crashed(self, held: Held, output: bytes) -> None:
+        capture = self._capture(held, "crash")
+        crash = capture.crash
+        if held.device_fault:
+            crash.other_threads.insert(0, Thread(crash.thread_id, crash.thread_name, crash.frames))
+            crash.signal, crash.frames = held.device_fault
+            crash.python_frames = [replace(frame, native_index=None) for frame in crash.python_frames]
+        if self.crashes and crash.exception and _PEER_IS_GONE.search(crash.exception.message or ""):
+            return  # a rank that fell because the first one did
+        add_log(crash, io.BytesIO(output), capture.unflushed)
+        self._add(crash)
+
+    def hung(self, tree: Iterable[Held], output: bytes) -> None:
+        captures = [self._capture(held, "hang") for held in tree]
+        crash, *others = [capture.crash for capture in captures] or [self._new("hang")]
+        for other in others:
+            first = Thread(other.thread_id, other.thread_name, other.frames, other.python_frames)
+            crash.other_threads += [replace(thread, pid=other.process.pid) for thread in (first, *other.other_threads)]
+        crash.notes.append(f"Ended after the timeout of {self._launch.timeout:g} s.")
+        add_log(crash, io.BytesIO(output), b"".join(capture.unflushed for capture in captures))
+        self._add(crash)
+
+    def failed(
+        self, pid: int, status: int, started: float, killed: list[Identity], oom_kills: int, output: bytes
+    ) -> None:
+        """The program ended badly, and nothing was caught in the act."""
+        code = os.waitstatus_to_exitcode(status)
+        # Programs also kill their own helpers, so a SIGKILL counts only where something ties it to the failure.
+        if killed and (
+            oom_kills or code in (-signal.SIGKILL, _KILLED_STATUS) or _MENTIONS_SIGKILL.search(output[-8192:])
+        ):
+            self._killed(killed[0] if oom_kills else killed[-1], oom_kills, output)
+        elif -code in CRASH_SIGNALS:
+            crash = self._from_kernel_core(pid, started) if os.WCOREDUMP(status) else None
+            crash = crash or self._new("crash", signal_name(-code), Process(pid))
+            if not crash.frames:
+                crash.notes.append(where_cores_go(core_pattern()))
+            add_log(crash, io.BytesIO(output), with_stack=not crash.frames)
+            self._add(crash)
+        elif code > 0:
+            for crash in read_text(io.BytesIO(output)):
+                if crash.kind != "incomplete":
+                    self._add(replace(crash, origin="run"))
+
+    def _killed(self, identity: Identity, oom_kills: int, output: bytes) -> None:
+        arguments = procfs.words(identity.cmdline) or self._launch.command
+        rank = rank_in(procfs.variables(identity.environ))
+        crash = self._new(
+            "killed", "SIGKILL", Process(identity.pid, os.path.basename(arguments[0]), arguments, rank=rank)
+        )
+        peak = f"this process peaked at {identity.peak_kilobytes / 1024:,.0f} MiB"
+        if oom_kills:
+            crash.out_of_memory = f"the kernel counted {oom_kills} out-of-memory kill(s) during the run, and {peak}"
+        else:
+            crash.notes.append(f"The kernel counted no out-of-memory kill; {peak}.")
+        add_log(crash, io.BytesIO(output))
+        self._add(crash)
+
+    def _from_kernel_core(self, pid: int, started: float) -> Crash | None:
+        with suppress(UserError, OSError):
+            if path := find_kernel_core(pid, started - 1):
+                with path.open("rb") as file:
+                    crash = analyse_core(file, time.time(), CoreOptions(), self._unwinder)
+                return crash if crash.process.pid == pid else None
+        return None
+
+    def _new(self, kind: Kind, signal: str | None = None, process: Process | None = None) -> Crash:
+        return Crash(kind, "live" if self._launch.live else "run", signal=signal, process=process or Process())
+
+    def _capture(self, held: Held, kind: Kind) -> Capture:
+        with procfs.held_state(held.pid, held.threads, held.signal) as state:
+            state.handled = held.handled
+            capture = Capture(state, self._new(kind)).run(self._unwinder, live_threads)
+            process = capture.crash.process
+            with suppress(OSError):
+                process.directory = os.readlink(f"/proc/{held.threads[0].id}/cwd")
+            capture.crash.environment.model_files = model_files(
+                process.arguments, process.directory or ".", time.time()
+            )
+            if self._launch.core and not self.crashes:
+                core, self._launch.core = Path(self._launch.core), None
+                try:
+                    keep_core(state, core)
+                except OSError as error:
+                    capture.crash.notes.append(f"The core could not be written to {core}: {error.strerror}.")
+            return capture
+
+    def _add(self, crash: Crash) -> None:
+        crash.id = crash.id if crash.origin == "core" else os.urandom(8).hex()
+        crash.command, crash.environment.injected = self._launch.command, self._launch.injected
+        crash.notes += self._launch.notes
+        add_this_machine(crash.environment)
+        self.crashes.append(crash)
+        self._launch.on_crash(crash)

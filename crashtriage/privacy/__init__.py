@@ -1,0 +1,1 @@
+"""Secrets never reach the store, and names never reach a report."""

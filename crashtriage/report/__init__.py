@@ -1,0 +1,1 @@
+"""A case in words: for the terminal, and for an issue tracker."""

@@ -1,0 +1,219 @@
+"""The answer in plain sentences, with what was observed kept apart from what is suspected."""
+
+import os
+from dataclasses import dataclass, field
+
+from crashtriage.case import Case
+from crashtriage.model import Crash, Layer, PythonFrame, Segment
+from crashtriage.report.markup import code, counted
+from crashtriage.triage.names import module_stem
+from crashtriage.triage.stackless import is_installed
+
+_FAULTS = {
+    "null": "through a null pointer",
+    "unmapped": "on memory that is not mapped",
+    "protected": "on memory that it may not access",
+    "stack overflow": "when the stack overflowed",
+    "wild jump": "after a jump to an address that holds no code",
+}
+_PRODUCTS = {
+    "torch-tensorrt": "Torch-TensorRT",
+    "tensorrt": "TensorRT",
+    "tensorrt-fusion": "TensorRT",
+    "onnx-parser": "ONNX",
+}
+_TORCH_TENSORRT_PHASES = ("lowering", "partitioning", "shape analysis", "conversion")
+_SHAPE_WORDS = ("shape", "size", "dimension", "channels", "out of range", "dtype", "scalar type", "same device")
+_MOST_LAYERS = 12
+
+
+@dataclass
+class Diagnosis:
+    headline: str
+    observed: list[str] = field(default_factory=list)
+    suspected: list[str] = field(default_factory=list)
+    masked: bool = False  # the crash hides an ordinary error
+    freed_weights: bool = False
+    likely_users: bool = False
+
+
+def user_frame(crash: Crash) -> PythonFrame | None:
+    """Where the user's own code called in. On a native worker thread, that is on the main thread."""
+    frames = crash.python_frames or next(
+        (thread.python_frames for thread in crash.other_threads if thread.python_frames), []
+    )
+    return next((frame for frame in frames if not is_installed(frame)), None)
+
+
+def segment_summary(segment: Segment) -> str:
+    counts = ((segment.node_count, "node"), (segment.input_count, "input"), (segment.output_count, "output"))
+    parts = [f"target {segment.target}", *(counted(*pair) for pair in counts if pair[0] is not None)]
+    return ", ".join([str(segment.id)] * (segment.id is not None) + parts)
+
+
+def layer_names(layers: list[Layer]) -> str:
+    names = [
+        code(layer.name, 120) + (f" ({code(layer.op)})" if layer.op and layer.op not in layer.name else "")
+        for layer in layers
+    ]
+    if len(names) > _MOST_LAYERS:
+        names[_MOST_LAYERS // 2 : -_MOST_LAYERS // 2] = [f"{len(names) - _MOST_LAYERS} more"]
+    return ", ".join(names[:-1]) + " and " * (len(names) > 1) + names[-1]
+
+
+def work_in_progress(crash: Crash) -> str | None:
+    activity, groups = crash.activity, crash.activity.layer_groups
+    if activity.phase == "graph passes" and len(groups) == 2:
+        return f"{code(activity.step)} was fusing {layer_names(groups[0])} with {layer_names(groups[1])}"
+    if groups and activity.phase == "myelin":
+        return f"Myelin was timing the ForeignNode over {layer_names(groups[0])}"
+    if groups and activity.step:
+        return f"it was at {code(activity.step)}, on {layer_names(groups[0])}"
+    return (
+        f"it was {activity.step}"
+        if activity.step and not activity.step.endswith("Fusion") and " " in activity.step
+        else None
+    )
+
+
+def _during(case: Case) -> str:
+    phase = case.verdict.phase
+    if phase in (None, "finished", "runtime"):
+        return ""
+    if phase == "myelin":
+        return ", during Myelin's compilation"
+    product = (
+        "Torch-TensorRT"
+        if phase in _TORCH_TENSORRT_PHASES
+        else _PRODUCTS.get(case.crash.activity.component or "", "ONNX")
+    )
+    return f", during {product} {phase}"
+
+
+def _place(case: Case) -> str:
+    blame = case.verdict.blame
+    if blame.function:
+        return f" in {code(blame.function, 120)}"
+    if blame.module:
+        return f" in {'stripped ' * bool(case.crash.frames)}{code(module_stem(blame.module))}"
+    return f" under {code(case.crash.python_frames[0].function)}" if case.crash.python_frames else ""
+
+
+def _headline(case: Case, masked: bool) -> str:
+    crash = case.crash
+    if crash.kind == "exception":
+        return f"{code(crash.exception.type if crash.exception else 'An error')}, not a crash{_during(case)}"
+    if crash.kind == "incomplete":
+        return "The log stops" + _during(case).lstrip(",") if case.verdict.phase else "No crash is shown"
+    if crash.kind == "killed":
+        return "Killed by SIGKILL" + (", out of memory" if crash.out_of_memory else "") + _during(case)
+    what = "Hang" if crash.kind == "hang" else crash.signal or "Crash"
+    what += " (stack overflow)" if crash.fault.category == "stack overflow" else ""
+    return what + (" in libtorch's error reporter" if masked else _place(case)) + _during(case)
+
+
+def who(crash: Crash) -> str:
+    process = crash.process
+    details = [f"rank {process.rank}"] * (process.rank is not None) + [f"pid {process.pid}"] * bool(process.pid)
+    name = code(process.name) if process.name else "The process"
+    return name + (f" ({', '.join(details)})" if details else "")
+
+
+def fault_sentence(crash: Crash) -> str | None:
+    fault = crash.fault
+    address = "" if fault.address is None else f" at {fault.address:#x}"
+    if fault.category:
+        return _FAULTS[fault.category] + address
+    if fault.code == "SI_KERNEL":
+        return "on a general protection fault, which usually means a corrupt pointer"
+    if fault.code == "SI_USER":
+        return "that a process sent with kill()"
+    return f"{address} ({fault.code})".strip() if fault.code and address else address.strip() or None
+
+
+def _observe(case: Case) -> list[str]:
+    crash, observed = case.crash, []
+    if crash.kind == "crash":
+        worker = " on a worker thread" if crash.origin != "text" and crash.thread_id != crash.process.pid else ""
+        how = fault_sentence(crash)
+        observed.append(
+            f"{who(crash)} {f'got {crash.signal}' if crash.signal else 'crashed'}{worker}{f', {how}' if how else ''}."
+        )
+    elif crash.kind in ("hang", "killed"):
+        observed.append(
+            f"{who(crash)} {'was still running when it was stopped' if crash.kind == 'hang' else 'was killed'}."
+        )
+    if crash.out_of_memory:
+        observed.append(f"Memory ran out: {code(crash.out_of_memory)}.")
+    if crash.assertion:
+        observed.append(f"An internal check failed: {code(crash.assertion.text, 500)}.")
+    elif crash.abort_message:
+        observed.append(f"Its last words were {code(crash.abort_message)}.")
+    if crash.exception and not crash.assertion:
+        message = f": {code(crash.exception.message.partition(chr(10))[0], 500)}" if crash.exception.message else ""
+        observed.append(
+            f"{code(crash.exception.type)} was {'raised' if crash.kind == 'exception' else 'in flight'}{message}."
+        )
+    if crash.node:
+        source = f", from {code(os.path.basename(crash.node.source))}" if crash.node.source else ""
+        observed.append(f"The node at hand was {code(crash.node.kind)}{source}.")
+    elif work := work_in_progress(crash):
+        observed.append(f"When the log ends, {work}.")
+    if crash.segment:
+        observed.append(f"The segment: {segment_summary(crash.segment)}.")
+    observed += [f"A mismatch: {code(mismatch)}." for mismatch in crash.environment.mismatches[:3]]
+    if crash.earlier_errors and not crash.assertion:
+        observed.append(f"Earlier, the log has {code(crash.earlier_errors[0])}.")
+    return observed
+
+
+def _has_freed_weights(case: Case) -> bool:
+    """TensorRT keeps pointers to weights until the build ends, and reads them as large, unmapped blocks if they are freed."""
+    crash = case.crash
+    modules = {module_stem(module.path.rpartition("/")[2]) for module in crash.modules}
+    builds_by_hand = (
+        "tensorrt" in " ".join(modules) and "libtorchtrt" not in modules and crash.process.name != "trtexec"
+    )
+    in_builder = (
+        case.verdict.component == "tensorrt" and not case.verdict.blame.function and crash.activity.phase != "runtime"
+    )
+    copying = crash.frames and "mem" in (
+        crash.frames[0].function or "mem" * (crash.frames[0].module or "").startswith("libc.")
+    )
+    return bool(builds_by_hand and in_builder and copying and crash.fault.category in ("unmapped", "protected"))
+
+
+def diagnose(case: Case) -> Diagnosis:
+    crash, names = case.crash, [fate.name for fate in case.verdict.fates[:6]]
+    masked = any(name.endswith("InterpreterStateImpl::handleError") for name in names) and crash.kind == "crash"
+    found = Diagnosis(_headline(case, masked), _observe(case), masked=masked, freed_weights=_has_freed_weights(case))
+    message = (crash.exception and crash.exception.message) or ""
+    if masked and message:
+        found.likely_users = any(word in message.lower() for word in _SHAPE_WORDS)
+        found.suspected.append(
+            "The crash only hides that error: an operator raised it, and libtorch crashed while writing its traceback."
+        )
+    elif masked:
+        found.suspected.append(
+            "An earlier error is hidden: an operator raised it, and libtorch crashed while writing its traceback."
+        )
+    if masked and crash.segment and crash.segment.input_count == 0:
+        found.suspected.append("A segment with no inputs is legal, and is not the cause.")
+    if found.freed_weights:
+        found.likely_users = True
+        found.suspected.append(
+            "The builder was copying from memory that is gone. Most often, weights were freed before the build ended."
+        )
+    if crash.activity.step == "applying min_block_size":
+        found.suspected.append(
+            "The last node in the log only ends a list, and is no suspect. The crash came in the unlogged work after it."
+        )
+    if not masked and (crash.abort_message or "").startswith(
+        ("free()", "malloc", "double free", "corrupted", "munmap", "realloc")
+    ):
+        found.suspected.append(
+            "The heap was corrupted earlier, so the stack shows where that was noticed, not where it was done."
+        )
+    if crash.environment.mismatches:
+        found.suspected.append("Mismatched libraries often cause such failures.")
+    return found

@@ -1,0 +1,44 @@
+"""A terminal or a pipe: its width, and whether it takes colour."""
+
+import os
+import textwrap
+from typing import TextIO
+
+from crashtriage.printable import printable
+
+LABEL_WIDTH = 15
+_NARROW = 50
+
+
+class Screen:
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+        is_terminal = stream.isatty()
+        self._coloured = is_terminal and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+        # In a pipe, whole lines serve grep best.
+        columns = os.environ.get("COLUMNS", "")
+        self.width = (
+            int(columns) if columns.isdecimal() else os.get_terminal_size(stream.fileno()).columns if is_terminal else 0
+        )
+        self.width = self.width and max(self.width, 20)
+
+    def styled(self, text: str, style: str) -> str:
+        return f"\x1b[{style}m{text}\x1b[0m" if self._coloured else text
+
+    def wrapped(self, text: str, indent: int = 0) -> list[str]:
+        lines = printable(text).split("\n")
+        return (
+            [part for line in lines for part in textwrap.wrap(line, self.width - indent, break_on_hyphens=False)]
+            if self.width
+            else lines
+        )
+
+    def row(self, label: str, text: str) -> list[str]:
+        if 0 < self.width < _NARROW:
+            return [self.styled(label, "2")] * bool(label) + [f" {line}" for line in self.wrapped(text, 1)]
+        lines = self.wrapped(text, LABEL_WIDTH)
+        labels = [self.styled(f"  {label}".ljust(LABEL_WIDTH), "2")] + [" " * LABEL_WIDTH] * len(lines)
+        return [start + line for start, line in zip(labels, lines, strict=False)]
+
+    def show(self, lines: list[str]) -> None:
+        print("\n".join(lines), file=self._stream, flush=True)

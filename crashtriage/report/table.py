@@ -1,0 +1,67 @@
+"""Many crashes at once: a row for each bug."""
+
+import textwrap
+from typing import Any, NamedTuple
+
+from crashtriage.case import History
+from crashtriage.printable import one_line
+from crashtriage.store.records import Summary
+
+_HEADINGS = ("ID", "COUNT", "FIRST SEEN", "LAST SEEN", "COMPONENT")
+_WIDTHS = (16, 6, 10, 16, 15)
+_NARROWEST_TITLE = 30
+
+
+class Row(NamedTuple):
+    latest: Summary
+    history: History
+    versions: list[str]
+
+    @property
+    def key(self) -> str:
+        return self.latest.signature or self.latest.id
+
+    @property
+    def status(self) -> str:
+        return "RETURNED after its fix" if self.history.returned else "fixed" if self.history.fixed else ""
+
+
+def row_as_json(row: Row) -> dict[str, Any]:
+    latest, history = row.latest, row.history
+    return {
+        "id": latest.id,
+        "signature": {"id": latest.signature, "title": latest.title},
+        "kind": latest.kind,
+        "signal": latest.signal,
+        "component": latest.component,
+        "versions": row.versions,
+        **vars(history),
+    }
+
+
+def table_lines(rows: list[Row], width: int) -> list[str]:
+    """On a narrow terminal, a title goes under its row."""
+    room = width - sum(_WIDTHS) - 2 * len(_WIDTHS)
+    beside = not width or room >= _NARROWEST_TITLE
+    layout = "  ".join(f"{{:<{size}}}" for size in _WIDTHS) + "  "
+    lines = [layout.format(*_HEADINGS) + "TITLE" * beside]
+    for row in rows:
+        history = row.history
+        start = layout.format(
+            row.key,
+            history.count,
+            (history.first_seen or "")[:10],
+            (history.last_seen or "")[:16].replace("T", " "),
+            row.latest.component,
+        )
+        extras = "; ".join(filter(None, (row.status, ", ".join(row.versions[:4]), history.issue)))
+        title = one_line(f"{row.latest.title}  [{extras}]" if extras else row.latest.title)
+        if not width:
+            lines.append(start + title)
+        elif beside:
+            lines += textwrap.wrap(title, width, initial_indent=start, subsequent_indent=" " * len(start))
+        else:
+            lines += textwrap.wrap(start, width) + textwrap.wrap(
+                title, width, initial_indent="  ", subsequent_indent="  "
+            )
+    return [line.rstrip() for line in lines]

@@ -1,0 +1,155 @@
+"""The store, as the commands see it."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from crashtriage.case import History
+from crashtriage.errors import UserError
+from crashtriage.store import records
+from crashtriage.store.files import store_home, write_atomically
+from crashtriage.store.index import Index
+from crashtriage.store.marks import Action, Marks, Subject, write_mark
+from crashtriage.store.records import Summary
+
+_ANCHORS = 8
+_SIGNATURE_PREFIX = re.compile(r"ct\d+-")
+
+
+@dataclass(slots=True)
+class Group:
+    """The crashes of one bug, or one crash that has no signature."""
+
+    crashes: list[Summary]
+    keys: list[str]
+
+    @property
+    def latest(self) -> Summary:
+        return self.crashes[0] if len(self.crashes) == 1 else max(self.crashes, key=lambda crash: crash.stored)
+
+
+def key_of(summary: Summary) -> str:
+    return summary.signature or summary.id
+
+
+class Store:
+    def __init__(self, home: Path | None = None) -> None:
+        self.home = home or store_home()
+        self._index = Index(self.home / "records")
+        self._written: dict[str, Summary] = {}
+
+    def write(self, name: str, content: bytes, durable: bool) -> bool:
+        """False if that record is there already."""
+        path = self._index.path_of(name)
+        if self._is_whole(path):
+            return False
+        write_atomically(path, content, durable)
+        return True
+
+    def include(self, name: str, summary: Summary) -> None:
+        """Count a record that was just written, by this process or a worker, without reading the folders again."""
+        self._written[name] = summary
+        if summary.id not in self._names:
+            self._by_key[key_of(summary)].append(summary)
+            self._names[summary.id], self.summaries[name] = name, summary
+
+    def refresh(self) -> None:
+        """Read the folders again, which also brings the index up to date."""
+        for cached in ("summaries", "_names", "_by_key", "marks"):
+            vars(self).pop(cached, None)
+        self.summaries = self._index.read(self._written)
+
+    @staticmethod
+    def _is_whole(path: Path) -> bool:
+        try:
+            return path.exists() and records.read_crash(str(path)) is not None
+        except UserError:
+            return False
+
+    @cached_property
+    def summaries(self) -> dict[str, Summary]:
+        return self._index.read(self._written)
+
+    @cached_property
+    def _names(self) -> dict[str, str]:
+        return {summary.id: name for name, summary in self.summaries.items()}
+
+    @cached_property
+    def marks(self) -> Marks:
+        names = self._names.get if (self.home / "marks").is_dir() else lambda _: None
+        return Marks(
+            self.home / "marks", lambda crash: key_of(self.summaries[name]) if (name := names(crash)) else None
+        )
+
+    @property
+    def problems(self) -> list[str]:
+        return self._index.problems + self.marks.problems
+
+    @cached_property
+    def _by_key(self) -> dict[str, list[Summary]]:
+        by_key = defaultdict(list)
+        for summary in self.summaries.values():
+            by_key[summary.signature or summary.id].append(summary)
+        return by_key
+
+    def group(self, key: str) -> Group:
+        family = self.marks.family(key)
+        return Group([crash for member in family for crash in self._by_key.get(member, ())], family)
+
+    def groups(self) -> list[Group]:
+        joined = set(self.marks.joined())
+        families = {tuple(self.marks.family(key)): key for key in joined}
+        alone = [Group(crashes, [key]) for key, crashes in self._by_key.items() if key not in joined]
+        return alone + [group for key in families.values() if (group := self.group(key)).crashes]
+
+    def history(self, group: Group) -> History:
+        times = [crash.time for crash in group.crashes]
+        history = History(max(len(times), 1), min(times, default=None), max(times, default=None))
+        if self.marks.issues or self.marks.fixed:
+            history.issue = next(filter(None, map(self.marks.issues.get, group.keys)), None)
+            history.fixed = max(filter(None, map(self.marks.fixed.get, group.keys)), default=None)
+            history.returned = history.fixed is not None and (history.last_seen or "") > history.fixed
+        return history
+
+    def path(self, crash_id: str) -> str:
+        return str(self._index.path_of(self._names[crash_id]))
+
+    def find(self, prefix: str | None) -> list[Summary]:
+        """The crash that a prefix names, or all the crashes of that signature, latest first."""
+        if not self.summaries:
+            raise UserError(
+                f"there are no crashes in {self.home} yet. Try: crashtriage run -- CMD, or crashtriage analyze FILE"
+            )
+        if prefix is None:
+            return _latest_first(self.summaries.values())
+        wanted = prefix.strip().lower()
+        crashes = [summary for summary in self.summaries.values() if summary.id.startswith(wanted)]
+        signatures = [key for key in self._by_key if key.startswith(wanted) and _SIGNATURE_PREFIX.match(key)]
+        if not crashes and not signatures:
+            signatures = [key for key in self._by_key if key.partition("-")[2].startswith(wanted or " ")]
+        if len(crashes) + len(signatures) > 1:
+            choices = ", ".join([*(crash.id for crash in crashes[:4]), *signatures[:4]])
+            raise UserError(f"{prefix!r} starts more than one id ({choices}). Give more of it.")
+        if not crashes and not signatures:
+            raise UserError(f"no crash or signature starts with {prefix!r}. See: crashtriage list")
+        return crashes or _latest_first(self._by_key[signatures[0]])
+
+    def mark(self, action: Action, crashes: list[Summary], link: str | None = None) -> None:
+        keys = map(key_of, crashes)
+        subjects = [Subject(key, [crash.id for crash in self._by_key[key][:_ANCHORS]]) for key in keys]
+        write_mark(self.home / "marks", action, subjects, link)
+
+    def remove(self, crashes: list[Summary]) -> None:
+        doomed = {crash.id for crash in crashes}
+        for folder in {self._index.path_of(crash).parent for crash in doomed}:
+            for path in folder.iterdir():
+                if path.name.partition("-")[0] in doomed:
+                    path.unlink(missing_ok=True)
+        self.refresh()  # their titles leave the cache too
+
+
+def _latest_first(crashes: Iterable[Summary]) -> list[Summary]:
+    return sorted(crashes, key=lambda crash: crash.stored, reverse=True)

@@ -1,0 +1,1 @@
+"""Crashes in pasted issues, logs and traces."""

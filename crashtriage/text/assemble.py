@@ -1,0 +1,159 @@
+"""Decide which pieces of a text tell of the same crash, and merge them."""
+
+from dataclasses import dataclass, fields, is_dataclass
+from itertools import islice
+from typing import Any
+
+from crashtriage.model import Crash, Frame
+from crashtriage.text.markers import log_level, marker_for
+from crashtriage.text.traces.piece import Piece, Trust
+
+_SEVERITY = ("incomplete", "exception", "hang", "killed", "crash")
+_ADJACENT = 6  # lines
+_PAGE_MASK = 0xFFF
+
+
+@dataclass
+class Event:
+    start: int
+    end: int
+    crash: Crash
+    trust: Trust
+
+
+def assemble(pieces: list[Piece], lines: list[str]) -> list[Event]:
+    events: list[Event] = []
+    for piece in pieces:
+        if events and _belongs(events[-1], piece, lines):
+            _merge(events[-1], piece)
+        else:
+            events.append(Event(piece.start, piece.end, piece.crash, piece.trust))
+    distinct: dict[object, Event] = {}
+    for index, event in enumerate(events):
+        following = events[index + 1] if index + 1 < len(events) else None
+        if event.crash.kind != "exception" or not _survived(event, following, lines):
+            distinct.setdefault(_identity(event), event)
+    told = list(distinct.values())
+    # A heading often quotes the last line of the trace below it.
+    detailed = {event.crash.signal for event in told if event.crash.frames or event.crash.python_frames}
+    return [event for event in told if not (_is_bare(event, lines) and event.crash.signal in detailed)]
+
+
+def work_between(lines: list[str], start: int, end: int) -> bool:
+    return any(log_level(line) == "I" and marker_for(line) for line in lines[start:end])
+
+
+def _is_bare(event: Event, lines: list[str]) -> bool:
+    crash = event.crash
+    has_detail = crash.frames or crash.python_frames or crash.assertion or crash.exception or crash.fault.module
+    return not has_detail and not work_between(lines, max(event.start - 200, 0), event.start)
+
+
+def _survived(event: Event, following: Event | None, lines: list[str]) -> bool:
+    """An error that the program outlived is only an earlier error."""
+    if following and following.crash.kind in ("crash", "killed"):
+        return True
+    after = (
+        marker_for(line) for line in lines[event.end : following.start if following else None] if log_level(line) == "I"
+    )
+    return any(marker and marker.done for marker in after)
+
+
+def _identity(event: Event) -> object:
+    crash = event.crash
+    frames = tuple((frame.function, _position(frame)) for frame in crash.frames)
+    python = tuple((frame.file, frame.line) for frame in crash.python_frames)
+    failure = crash.assertion.expression if crash.assertion else crash.exception and crash.exception.message
+    return (crash.signal, frames, python, failure) if frames or python or failure else event.start
+
+
+def _position(frame: Frame) -> int | None:
+    place = frame.address if frame.address is not None else frame.offset
+    return None if place is None else place & _PAGE_MASK
+
+
+def _same_stack(first: list[Frame], second: list[Frame]) -> bool:
+    """Two printings of one stack agree frame by frame, after the frames of a handler or of a throw."""
+
+    def agree(one: Frame, other: Frame) -> bool:
+        if _position(one) is not None and _position(other) is not None:
+            return _position(one) == _position(other)
+        return one.function is not None and one.function.partition("(")[0] == (other.function or "").partition("(")[0]
+
+    one, other = (
+        [frame for frame in frames[:40] if not frame.inlined and not frame.handler] for frames in (first, second)
+    )
+    for longer, shorter in ((one, other), (other, one)):
+        for skipped, own in ((skipped, own) for skipped in range(min(12, len(longer))) for own in range(3)):
+            pairs = list(islice(zip(longer[skipped:], shorter[own:], strict=False), 12))
+            enough = len(pairs) >= 3 or (pairs and skipped == own == 0)
+            if enough and (skipped != own or not own) and all(agree(*pair) for pair in pairs):
+                return True
+    return False
+
+
+def _belongs(event: Event, piece: Piece, lines: list[str]) -> bool:
+    known, new = event.crash, piece.crash
+    if known.frames and new.frames:
+        return _same_stack(known.frames, new.frames)
+    if known.signal and new.signal and known.signal != new.signal:
+        # A launcher kills the ranks that are left.
+        return new.signal == "SIGKILL" and piece.epilogue and not work_between(lines, event.end, piece.start)
+    if known.fault.module and new.fault.module:
+        return False
+    if work_between(lines, event.end, piece.start):
+        # The reporter ran it again under a debugger.
+        return bool(known.signal and new.frames and not known.frames and piece.trust == Trust.DEBUGGER)
+    if known.assertion and new.assertion and "crash" in (known.kind, new.kind):
+        return known.assertion.expression == new.assertion.expression or known.kind != new.kind
+    if known.python_frames and new.python_frames and known.kind == new.kind:
+        return known.python_frames[0] == new.python_frames[0] or (new.kind == "exception" and _is_launchers(new))
+    if known.kind == "exception" and new.kind != "exception" and known.python_frames:
+        return piece.start - event.end <= _ADJACENT and piece.epilogue
+    return True
+
+
+def _is_launchers(crash: Crash) -> bool:
+    name = (crash.exception and crash.exception.type) or ""
+    return name.endswith(("ChildFailedError", "ProcessExitedException", "ProcessRaisedException", "CalledProcessError"))
+
+
+def _merge(event: Event, piece: Piece) -> None:
+    known, new = event.crash, piece.crash
+    event.end = max(event.end, piece.end)
+    if new.kind == "exception" and known.kind in ("crash", "killed") and new.python_frames:
+        return  # another process's traceback about this one's death
+    if piece.epilogue and known.kind == "exception" and piece.start < event.end and known.python_frames and new.signal:
+        known.exception, known.python_frames = None, []  # the traceback was the launcher's
+    if _is_launchers(known) and new.signal:
+        known.exception, known.python_frames = None, []
+    if known.assertion and new.assertion and new.kind == "crash":
+        known.assertion = new.assertion
+    if known.frames and new.frames:
+        if (piece.trust, _named(new.frames)) > (event.trust, _named(known.frames)):
+            known.frames, new.frames = new.frames, known.frames
+        _lend_modules(known.frames, new.frames)
+    event.trust = max(event.trust, piece.trust)
+    kind = max(known.kind, new.kind, key=_SEVERITY.index)
+    fill_gaps(known, new)
+    known.kind = kind
+
+
+def _named(frames: list[Frame]) -> int:
+    return sum(frame.function is not None for frame in frames)
+
+
+def _lend_modules(frames: list[Frame], other_printing: list[Frame]) -> None:
+    modules = {_position(frame): frame.module for frame in other_printing if _position(frame) is not None}
+    for frame in frames:
+        frame.module = frame.module or modules.get(_position(frame))
+
+
+def fill_gaps(known: Any, new: Any) -> None:
+    """Give a dataclass what it lacks from another."""
+    for field in fields(known):
+        mine, theirs = getattr(known, field.name), getattr(new, field.name)
+        if mine is None or mine == [] or mine == {}:
+            setattr(known, field.name, theirs)
+        elif field.name in ("process", "fault") and is_dataclass(mine):
+            fill_gaps(mine, theirs)

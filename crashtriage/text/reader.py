@@ -1,0 +1,116 @@
+"""The one reader of text: for pastes, for a run's output and for a core's log."""
+
+import codecs
+import hashlib
+from typing import BinaryIO
+
+from crashtriage.errors import UserError
+from crashtriage.model import Crash
+from crashtriage.text.activity import Progress, progress_before
+from crashtriage.text.assemble import Event, assemble, fill_gaps
+from crashtriage.text.clean import Lines, clean
+from crashtriage.text.context import add_context, earlier_errors, log_tail
+from crashtriage.text.sift import sift
+from crashtriage.text.traces.endings import signal_in_prose
+from crashtriage.text.traces.scan import find_pieces
+from crashtriage.text.traces.segment_dump import segment_in
+
+MOST_CRASHES = 1000
+_OVERFLOW_NOTE = "This log has more alarming passages than are read; split it to see the crashes in its middle."
+
+
+def read_text(stream: BinaryIO) -> list[Crash]:
+    data, overflowed = sift(stream)
+    if data.startswith((b"\xff\xfe", b"\xfe\xff")):
+        raise UserError(
+            "this text is UTF-16. Save it as UTF-8, or: iconv -f UTF-16 -t UTF-8 FILE | crashtriage analyze -"
+        )
+    lines = clean(data.decode("utf-8-sig", errors="replace"))
+    text = "\n".join(lines)
+    events = assemble(find_pieces(lines, text), lines)
+    if len(events) > MOST_CRASHES:
+        raise UserError(f"this text holds over {MOST_CRASHES} distinct crashes. Split it into smaller files.")
+    shared = Crash("crash", segment=segment_in(text) if len(events) <= 1 else None, notes=[_OVERFLOW_NOTE] * overflowed)
+    crashes = _with_activity(events, lines) or _unfinished(lines, shared)
+    if crashes:
+        add_context(shared, lines)
+    content = hashlib.sha256(data.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n").strip()).digest()
+    for index, crash in enumerate(crashes):
+        # The same text gives the same id, so that reading it again does not count it twice.
+        crash.id = hashlib.sha256(content + str(index).encode()).hexdigest()[:16]
+        crash.environment = shared.environment
+        fill_gaps(crash, shared)
+    if len(crashes) == 1 and crashes[0].signal is None and crashes[0].kind in ("crash", "incomplete"):
+        _trust_the_reporter(crashes[0], text)
+    return crashes
+
+
+def _with_activity(events: list[Event], lines: Lines) -> list[Crash]:
+    start = 0
+    for event in events:
+        progress = progress_before(lines, start, event.start)
+        if progress.position < 0 and len(events) == 1:
+            # The reporter quoted the failure first, and its log after.
+            later = progress_before(lines, event.end, len(lines))
+            progress = later if later.position >= 0 and not later.done else progress
+        _add_progress(event.crash, progress, lines[start : max(event.start, progress.position + 1)], pasted=True)
+        if event.crash.process.rank is None:
+            event.crash.process.rank = lines.ranks.get(event.start)
+        start = event.end
+    return [event.crash for event in events]
+
+
+def _unfinished(lines: Lines, shared: Crash) -> list[Crash]:
+    progress = progress_before(lines, 0, len(lines))
+    if (progress.position < 0 or progress.done) and not shared.segment:
+        return []
+    crash = Crash("incomplete")
+    _add_progress(crash, progress, lines, pasted=True)
+    return [crash]
+
+
+def _trust_the_reporter(crash: Crash, text: str) -> None:
+    if crash.assertion or crash.exception or crash.abort_message:
+        return  # these abort, whatever the reporter calls it
+    if name := signal_in_prose(text):
+        crash.kind, crash.signal = "crash", name
+        crash.notes.append("The signal is the reporter's word; no program's output in this text shows it.")
+
+
+def _add_progress(crash: Crash, progress: Progress, before: list[str], pasted: bool) -> None:
+    crash.activity = progress.activity
+    crash.node = crash.node or progress.node
+    crash.earlier_errors = earlier_errors(before)
+    # In a paste, the other lines are people talking.
+    crash.log_tail = log_tail(before, only_compilers=pasted)
+
+
+def add_log(crash: Crash, log: BinaryIO, unflushed: bytes = b"", with_stack: bool = False) -> None:
+    """Add what its own output says to a crash that was caught directly."""
+    data, _ = sift(log)
+    lines = clean((data + b"\n" + unflushed).decode("utf-8-sig", errors="replace"))
+    pieces = find_pieces(lines, "\n".join(lines))
+    progress = progress_before(lines, 0, len(lines))
+    last_words = [event for event in assemble(pieces, lines) if event.start > progress.position][-1:]
+    # Other processes share the output, so their failures must not pass for this one's.
+    for event in last_words if with_stack or crash.signal == "SIGABRT" else ():
+        told = event.crash
+        if with_stack and told.signal in (None, crash.signal):
+            fill_gaps(crash, told)
+        elif told.assertion and told.assertion.text in "\n".join([crash.abort_message or "", *lines[-5:]]):
+            crash.assertion = told.assertion
+    if crash.abort_message and not crash.assertion:
+        crash.assertion = next(
+            (piece.crash.assertion for piece in find_pieces([crash.abort_message], crash.abort_message)), None
+        )
+    dumps = {
+        index
+        for piece in pieces
+        if piece.crash.kind == "crash" and piece.end - piece.start > 1
+        for index in range(piece.start, piece.end)
+    }
+    own = [
+        line for index, line in enumerate(lines) if index not in dumps and not line.startswith("Extension modules: ")
+    ]
+    _add_progress(crash, progress, own, pasted=False)
+    add_context(crash, lines)

@@ -1,0 +1,1 @@
+"""A small parser for each way that a crash gets printed."""

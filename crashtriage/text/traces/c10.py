@@ -1,0 +1,67 @@
+"""The stacks that c10::Error and TensorRT-LLM's exceptions carry: where they were thrown."""
+
+import re
+
+from crashtriage.model import Crash, Frame
+from crashtriage.text.traces.glibc import SYMBOL_LINE, glibc_frame
+from crashtriage.text.traces.piece import Parser, Piece, Trust, frame, numbered_run
+
+_START = re.compile(r"\s*frame #(?P<number>\d{1,5}): (?!0x\w+(?: |$))(.*)")
+_PLACE = re.compile(r" \+ (0x[0-9a-f]+|\d{1,20}) \((0x[0-9a-f]+) in (.*)\)$")
+_TENSORRT_LLM = re.compile(r"\s*(?P<number>\d{1,3}) +(0x[0-9a-f]{6,16}) ((?:(?!\(\) ).)*)$")
+_SYMBOLISED = re.compile(r"#(?P<number>\d{1,5}) (.+) from (\S+:\d+)$")
+
+
+def _c10_frame(text: str) -> Frame:
+    place = _PLACE.match(text, max(text.rfind(" + "), 0))
+    if place is None:
+        bare = re.fullmatch(r"(.*) \[(0x[0-9a-f]+)\]", text)
+        return frame(None, bare[1].removesuffix("()"), bare[2]) if bare else frame(text.partition(" + ")[0])
+    found = frame(text[: place.start()], place[3], place[2])
+    found.offset = int(place[1], 0) if found.function is None and place[1].startswith("0x") else None
+    return found
+
+
+def _parse_c10(lines: list[str], start: int) -> Piece | None:
+    rows = numbered_run(lines, start, _START, patience=12) if _START.match(lines[start]) else []
+    frames = []
+    for index, match in rows:
+        text = match[2]
+        for following in lines[index + 1 : index + 12]:
+            if (
+                text.endswith((")", "]"))
+                and (" in " in text[-300:] or text.endswith("]"))
+                or _START.match(following)
+                or not following
+            ):
+                break
+            text += " " + following.strip()
+        frames.append(_c10_frame(text))
+    return Piece(start, rows[-1][0] + 1, Crash("exception", frames=frames), Trust.THROW_SITE) if rows else None
+
+
+def _parse_tensorrt_llm(lines: list[str], start: int) -> Piece | None:
+    if not lines[start].lstrip().startswith("1 ") or not _TENSORRT_LLM.match(lines[start]):
+        return None
+    rows = numbered_run(lines, start, _TENSORRT_LLM)
+    frames = [
+        glibc_frame(symbol)
+        if (symbol := SYMBOL_LINE.match(match[3]))
+        else frame(match[3].rpartition(" + ")[0], None, match[2])
+        for _, match in rows
+    ]
+    return Piece(start, rows[-1][0] + 1, Crash("exception", frames=frames), Trust.THROW_SITE)
+
+
+def _parse_symbolised(lines: list[str], start: int) -> Piece | None:
+    """TORCH_SHOW_CPP_STACKTRACES."""
+    rows = numbered_run(lines, start + 1, _SYMBOLISED, patience=0)
+    frames = [frame(match[2]) for _, match in rows]
+    return Piece(start, rows[-1][0] + 1, Crash("exception", frames=frames), Trust.THROW_SITE) if rows else None
+
+
+PARSERS = (
+    Parser(("frame #",), _parse_c10),
+    Parser(("1  ", "1 0x"), _parse_tensorrt_llm),
+    Parser(("C++ CapturedTraceback:",), _parse_symbolised),
+)

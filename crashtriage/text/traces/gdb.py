@@ -1,0 +1,130 @@
+"""A gdb or cuda-gdb session: the stop, then any number of backtraces of any threads."""
+
+import re
+from dataclasses import dataclass, field
+
+from crashtriage.model import SIGNAL_FRAME, Crash, Frame, Thread
+from crashtriage.text.markers import log_level
+from crashtriage.text.traces.gdb_frames import FRAME_START, read_frame
+from crashtriage.text.traces.piece import FATAL_SIGNALS, Parser, Piece, Trust, crash_on_threads, is_idle
+
+_STOP = re.compile(
+    r'(?:Thread ([\d.]+) )?(?:"([^"]{0,40})" |Program )?(?:received|terminated with) signal (SIG[A-Z]+|CUDA_EXCEPTION_\d+|\d+),'
+)
+_THREAD = re.compile(r'\s*Thread ([\d.]+) \((?:.{0,40}?(?:LWP|process) (\d+))?[^"]{0,80}(?:"([^"]{0,40})")?.{0,4}:$')
+_CURRENT = re.compile(r"\[(?:Current thread is ([\d.]+)|Switching to Thread .{0,30}LWP (\d+))")
+_NUMBERS = {"4": "SIGILL", "5": "SIGTRAP", "6": "SIGABRT", "7": "SIGBUS", "8": "SIGFPE", "11": "SIGSEGV"}
+_PATIENCE = 400  # lines between frames: `bt full` prints long structures
+
+
+@dataclass
+class _Trace:
+    thread: Thread
+    number: str | None = None  # gdb's own, from a `Thread N` heading
+    first_level: int = 0
+    last_level: int = -1
+
+
+@dataclass
+class _Session:
+    signal: str | None = None
+    thread_number: str | None = None
+    thread_id: int | None = None
+    thread_name: str | None = None
+    stop_frame: Frame | None = None
+    traces: list[_Trace] = field(default_factory=list)
+
+    def add_frame(self, level: int, found: Frame) -> bool:
+        """False if it starts a backtrace of some other crash."""
+        trace = self.traces[-1] if self.traces else None
+        if trace is None or level <= trace.last_level:
+            earlier = [
+                other.thread.frames[0] for other in self.traces if other.first_level == 0 and other.thread.frames
+            ]
+            if level == 0 and earlier and not any(_same(found, top) for top in earlier[:1] + earlier[-500:]):
+                return False
+            trace = _Trace(Thread())
+            self.traces.append(trace)
+        frames = trace.thread.frames
+        if not frames:
+            trace.first_level = level
+        elif found.address is None and found.function != SIGNAL_FRAME and frames[-1].function != SIGNAL_FRAME:
+            # gdb prints an address once, on the innermost of the functions that were inlined there.
+            frames[-1].inlined, found.address = True, frames[-1].address
+        frames.append(found)
+        trace.last_level = level
+        return True
+
+    def crash(self) -> Crash:
+        whole = [trace for trace in self.traces if trace.first_level == 0 and trace.thread.frames]
+        headed = [trace for trace in whole if trace.number]
+        # A lone frame from `frame N` or `up` is no backtrace, but a paste may have lost its first lines.
+        plain = [trace for trace in whole if not trace.number] or ([] if headed or self.stop_frame else self.traces)
+        own = [trace for trace in headed if self._is_current(trace, plain)][:1]
+        chosen = max((trace.thread for trace in plain + own), key=lambda thread: len(thread.frames), default=None)
+        if chosen is None and self.stop_frame:
+            chosen = Thread(frames=[self.stop_frame])
+        if chosen is None and not self.thread_number:
+            # A core's first thread is the one that got the signal.
+            chosen = next((trace.thread for trace in headed if trace.number == "1" and not is_idle(trace.thread)), None)
+        others = [trace.thread for trace in headed if trace not in own]
+        crash = crash_on_threads(others, chosen) if others or chosen else Crash("crash")
+        crash.thread_id, crash.thread_name = crash.thread_id or self.thread_id, crash.thread_name or self.thread_name
+        if self.signal in FATAL_SIGNALS or (self.signal or "").startswith("CUDA"):
+            crash.kind, crash.signal = "killed" if self.signal == "SIGKILL" else "crash", self.signal
+        elif self.signal:
+            crash.kind = "hang"
+        return crash
+
+    def _is_current(self, trace: _Trace, plain: list[_Trace]) -> bool:
+        if self.thread_number or self.thread_id:
+            return trace.number == self.thread_number or (
+                self.thread_id is not None and trace.thread.id == self.thread_id
+            )
+        top = self.stop_frame or next((other.thread.frames[0] for other in plain if other.thread.frames), None)
+        return top is not None and _same(top, trace.thread.frames[0])
+
+
+def _same(first: Frame, second: Frame) -> bool:
+    return first.address == second.address if first.address and second.address else first.function == second.function
+
+
+def _parse(lines: list[str], start: int) -> Piece | None:
+    session, index, end = _Session(), start, start
+    while index < len(lines) and index - end <= _PATIENCE:
+        line, after = lines[index], index + 1
+        if numbered := FRAME_START.match(line):
+            found, after = read_frame(lines, index, line[numbered.end() :])
+            if found and not session.add_frame(int(numbered[1]), found):
+                break
+            end = after if found else end
+        elif " signal " in line and (stop := _STOP.search(line, 0, 2000)):
+            name = _NUMBERS.get(stop[3], stop[3])
+            if "terminated with" in line and session.signal == name and not session.traces:
+                end = after
+            elif end > start:
+                break
+            session.signal, end = name, after
+            session.thread_number, session.thread_name = (
+                stop[1] or session.thread_number,
+                stop[2] or session.thread_name,
+            )
+        elif "hread " in line[:30] and (heading := _THREAD.match(line)):
+            session.traces.append(_Trace(Thread(int(heading[2]) if heading[2] else None, heading[3]), heading[1]))
+            end = after
+        elif line.startswith("[") and (current := _CURRENT.match(line)):
+            session.thread_number = session.thread_number or current[1]
+            session.thread_id = int(current[2]) if current[2] else None
+        elif session.signal and not session.traces and not session.stop_frame and index - end < 4 and "(" in line:
+            session.stop_frame, _ = read_frame(lines, index, line.strip())
+        elif end > start and line[:1] not in " \t" and log_level(line):
+            break
+        if end == start:
+            return None
+        index = after
+    if not session.signal and not any(trace.thread.frames for trace in session.traces):
+        return None
+    return Piece(start, end, session.crash(), Trust.DEBUGGER)
+
+
+PARSER = Parser((" signal ", "\n#", " #", "\t#", "Thread "), _parse)

@@ -1,0 +1,56 @@
+"""One frame of a gdb backtrace, over however many lines it was wrapped."""
+
+import re
+
+from crashtriage.model import SIGNAL_FRAME, Frame
+from crashtriage.text.traces.piece import frame, located
+
+FRAME_START = re.compile(r"\s*#(\d{1,7})\s+(?=0x[0-9a-f]+(?: in\b| ?$)|<signal|[\w?(<~*])(?!0x\w+ +(?!in\b)\S|pc \w)")
+_ADDRESS = re.compile(r"(?:(0x[0-9a-f]+)(?: in\b|$))? *")
+_ARGUMENTS = re.compile(r"(?:^| |(?<=>>>))\((?:[\w.$#]{1,200}(?:@entry)?=|(?:\.\.\.)?\)(?:$| (?:at|from) ))")
+_LOCATION = re.compile(r"(?:^|\) )(at|from) ((?:[^ ]| (?!at |from ))+)$")
+_SOURCE = re.compile(r".+:\d+")
+_LIBRARY = re.compile(r"\.(so|dylib|dll)\b|^\S*/\S+$")
+_ENDS_FRAME = re.compile(r"\s*(?:$|\(|No (?:symbol|locals)|Thread \d|\[(?:Cur|Swi|New|Thr)|Backtrace stopped|\d+\s+\S)")
+_MOST_LINES = 40
+
+
+def read_frame(lines: list[str], index: int, text: str) -> tuple[Frame | None, int]:
+    """`text` is its first line, less the number. Also gives the index of the line after it."""
+    end, best, best_end = index + 1, text, index + 1
+    while not _location(text) and end < min(len(lines), index + _MOST_LINES):
+        following = lines[end].strip()
+        complete = text.endswith(")") and text.count("(") <= text.count(")") and _ARGUMENTS.search(text)
+        if complete and not following.startswith(("at ", "from ")) and following not in ("at", "from"):
+            break
+        if FRAME_START.match(following) or (
+            _ENDS_FRAME.match(following) and not re.match(r"\((?!gdb|cuda-gdb|More)", following)
+        ):
+            break
+        text, end = f"{text} {following}", end + 1
+        if _ARGUMENTS.search(text) and not _ARGUMENTS.search(best):
+            best, best_end = text, end
+    if _location(text):
+        best, best_end = text, end
+    return _parse(best), best_end
+
+
+def _location(text: str) -> re.Match[str] | None:
+    start = max(text.rfind(") at "), text.rfind(") from "))
+    match = _LOCATION.match(text, start) if start >= 0 else None
+    return match if match and (_SOURCE.fullmatch(match[2]) or _LIBRARY.search(match[2][-300:])) else None
+
+
+def _parse(text: str) -> Frame | None:
+    if SIGNAL_FRAME in text[:60]:
+        return Frame(SIGNAL_FRAME)
+    address = _ADDRESS.match(text)
+    rest = text[address.end() :] if address else text
+    arguments, location = _ARGUMENTS.search(rest), _location(text)
+    hex_address = address[1] if address else None
+    if not arguments and not hex_address:
+        return None
+    name = rest[: arguments.start()] if arguments else rest.partition(" (")[0]
+    in_source = location is not None and _SOURCE.fullmatch(location[2]) is not None
+    found = frame(name.partition("<<<")[0].lstrip("*"), None if in_source or not location else location[2], hex_address)
+    return located(found, location[2]) if location and in_source else found

@@ -1,0 +1,43 @@
+"""backtrace_symbols() lines, as glibc, OpenMPI and many crash handlers print them."""
+
+import re
+
+from crashtriage.model import Crash, Frame
+from crashtriage.text.traces.piece import Parser, Piece, Trust, fault_at, frame, mark_handler, run_of, signal_named
+
+SYMBOL_LINE = re.compile(
+    r"\s*(?:\[bt\] )?(?:[\[(#] ?\d{1,4}[\])]?:? +|\d{1,4}:? +)?(?P<path>[^\s(\[]+) ?"
+    r"(?:\((?P<symbol>.*?)(?:\+(?P<offset>0x[0-9a-f]+|0))?\))? ?\[(?P<address>0x[0-9a-f]+)\]$"
+)
+_MPI_SIGNAL = re.compile(r"\s*Signal: .{0,40}\((\d+)\)")
+_MPI_ADDRESS = re.compile(r"\s*Failing at address: (0x[0-9a-f]+|\(nil\))")
+_MPI_SENT = re.compile(r"\s*Signal code: .{0,40}\(-\d+\)")
+
+
+def glibc_frame(match: re.Match[str]) -> Frame:
+    offset = int(match["offset"], 16) if match["offset"] and not match["symbol"] else None
+    return frame(match["symbol"], match["path"], match["address"], offset)
+
+
+def _parse_symbols(lines: list[str], start: int) -> Piece | None:
+    if not lines[start].endswith("]") or not SYMBOL_LINE.match(lines[start]):
+        return None
+    rows = list(run_of(lines, start, SYMBOL_LINE, patience=1))
+    frames = [glibc_frame(match) for _, match in rows]
+    from_malloc = "= Backtrace:" in lines[max(start - 1, 0)]
+    crash = Crash("crash", frames=frames if from_malloc else mark_handler(frames))
+    return Piece(start, rows[-1][0] + 1, crash, Trust.HANDLER) if len(rows) > 1 else None
+
+
+def _parse_openmpi(lines: list[str], start: int) -> Piece | None:
+    number = _MPI_SIGNAL.match(lines[start])
+    if number is None:
+        return None
+    details = lines[start + 1 : start + 3]
+    address = next(filter(None, map(_MPI_ADDRESS.match, details)), None)
+    sent = any(map(_MPI_SENT.match, details))  # then the "address" is the sender's pid
+    fault = fault_at(address[1] if address and not sent else None)
+    return Piece(start, start + 1, Crash("crash", signal=signal_named(number[1]), fault=fault))
+
+
+PARSERS = (Parser(("[0x",), _parse_symbols), Parser(("Signal: ",), _parse_openmpi))

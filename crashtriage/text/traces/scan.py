@@ -1,0 +1,57 @@
+"""Offer each parser the lines that hint at its format."""
+
+from collections.abc import Iterator
+
+from crashtriage.text.traces import (
+    c10,
+    checkers,
+    endings,
+    failures,
+    gdb,
+    glibc,
+    handlers,
+    lldb,
+    python_stacks,
+    system,
+    tracebacks,
+)
+from crashtriage.text.traces.piece import Parser, Piece
+
+# Where two formats look alike, the earlier parser takes the lines.
+_STACK_PARSERS = (
+    *checkers.PARSERS, *system.PARSERS, lldb.PARSER, *c10.PARSERS, *glibc.PARSERS, *handlers.PARSERS,
+    *python_stacks.PARSERS, tracebacks.PARSER, gdb.PARSER,
+)  # fmt: skip
+_LINE_PARSERS = (*failures.PARSERS, endings.PARSER)
+
+
+def find_pieces(lines: list[str], text: str) -> list[Piece]:
+    pieces: list[Piece] = []
+    taken: set[int] = set()
+    text = "\n" + text
+    for parser in (*_STACK_PARSERS, *_LINE_PARSERS):
+        end = 0
+        for index in sorted(set(_hinted_lines(text, parser))):
+            if (
+                index >= end
+                and (index not in taken or parser in _LINE_PARSERS)
+                and (piece := parser.parse(lines, index))
+            ):
+                pieces.append(piece)
+                end = piece.end
+                taken.update(range(piece.start, end) if piece.trust else ())
+    # A parser that passes over something harmless, such as a leak report, yields an empty piece.
+    telling = (piece for piece in pieces if piece.crash.kind != "incomplete" or piece.crash.other_threads)
+    return sorted(telling, key=lambda piece: piece.start)
+
+
+def _hinted_lines(text: str, parser: Parser) -> Iterator[int]:
+    for hint in parser.hints:
+        index, counted = -1, 0
+        position = text.find(hint)
+        while position >= 0:
+            index += text.count("\n", counted, position + 1)
+            counted = position + 1
+            yield index
+            line_end = text.find("\n", counted)
+            position = text.find(hint, line_end) if line_end >= 0 else -1

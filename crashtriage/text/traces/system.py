@@ -1,0 +1,88 @@
+"""What the system logs: coredumpctl, the kernel, Android's tombstones, and editors' call-stack panes."""
+
+import re
+
+from crashtriage.model import Crash, Frame, Process, Thread
+from crashtriage.text.traces.piece import (
+    Parser,
+    Piece,
+    Trust,
+    crash_on_threads,
+    fault_at,
+    frame,
+    hexadecimal,
+    numbered_run,
+    run_of,
+    signal_named,
+)
+
+_THREAD = re.compile(r"\s*Stack trace of thread (\d{1,10}):")
+_COREDUMP_FRAME = re.compile(r"\s*#(?P<number>\d{1,5}) +(0x[0-9a-f]+) (?!in )(.+) \(([^()]+?)(?: \+ (0x[0-9a-f]+))?\)$")
+_COREDUMP_SIGNAL = re.compile(r"\s*Signal: (\d+) \([A-Z]+\)")
+_KERNEL = re.compile(
+    r"(\S{1,40})\[(\d{1,10})\]:? (?:segfault at ([0-9a-f]+)|(general protection|trap invalid opcode|trap divide error))"
+)
+_KERNEL_SIGNALS = {"trap invalid opcode": "SIGILL", "trap divide error": "SIGFPE"}
+_KERNEL_MODULE = re.compile(r" in ([^\s\[]+)\[")
+_OUT_OF_MEMORY = re.compile(r"[Oo]ut of memory: Kill(?:ed)? process (\d{1,10}) \(([^()]*)\)")
+_TOMBSTONE = re.compile(r"\s*#(?P<number>\d{2,3}) pc ([0-9a-f]+) +(\S+)(?: \((?!BuildId|offset)(.*)\+\d+\))?")
+_EDITOR = re.compile(r"\s*([\w.+-]+\.(?:so[\d.]*|dll|exe))!(.*)")
+_WINDOWS = re.compile(r"xception (?:thrown )?at 0x\w+ \(([\w.-]+)\).{0,100}0xC0000005")
+
+
+def _parse_coredumpctl(lines: list[str], start: int) -> Piece | None:
+    threads, end = [], start
+    while heading := next(run_of(lines, end, _THREAD, patience=2 if threads else 0), None):
+        rows = numbered_run(lines, heading[0] + 1, _COREDUMP_FRAME, patience=0)
+        frames = [frame(match[3], match[4].replace("n/a", ""), match[2], hexadecimal(match[5])) for _, match in rows]
+        threads.append(Thread(int(heading[1][1]), frames=frames))
+        end = rows[-1][0] + 1 if rows else heading[0] + 1
+    return Piece(start, end, crash_on_threads(threads, threads[0]), Trust.DEBUGGER) if threads else None
+
+
+def _parse_coredump_signal(lines: list[str], start: int) -> Piece | None:
+    match = _COREDUMP_SIGNAL.match(lines[start])
+    return Piece(start, start + 1, Crash("crash", signal=signal_named(match[1]))) if match else None
+
+
+def _parse_kernel(lines: list[str], start: int) -> Piece | None:
+    line = lines[start][:1000]
+    if killed := _OUT_OF_MEMORY.search(line):
+        crash = Crash(
+            "killed", signal="SIGKILL", process=Process(int(killed[1]), killed[2]), out_of_memory=line.strip()
+        )
+    elif match := _KERNEL.search(line):
+        crash = Crash(
+            "crash", signal=_KERNEL_SIGNALS.get(match[4], "SIGSEGV"), process=Process(int(match[2]), match[1])
+        )
+        crash.fault = fault_at(match[3])
+        crash.fault.module = module[1] if (module := _KERNEL_MODULE.search(line)) else None
+    elif windows := _WINDOWS.search(line):
+        crash = Crash("crash", signal="SIGSEGV")
+        crash.fault.module = windows[1]
+    else:
+        return None
+    return Piece(start, start + 1, crash)
+
+
+def _listed(start: int, rows: list[tuple[int, re.Match[str]]], frames: list[Frame]) -> Piece | None:
+    return Piece(start, rows[-1][0] + 1, Crash("crash", frames=frames), Trust.DEBUGGER) if rows else None
+
+
+def _parse_tombstone(lines: list[str], start: int) -> Piece | None:
+    rows = numbered_run(lines, start, _TOMBSTONE, patience=0)
+    return _listed(start, rows, [frame(match[4], match[3], None, hexadecimal(match[2])) for _, match in rows])
+
+
+def _parse_editor(lines: list[str], start: int) -> Piece | None:
+    rows = list(run_of(lines, start, _EDITOR, patience=0))
+    return _listed(start, rows, [frame(match[2].rpartition(" (")[0] or match[2], match[1]) for _, match in rows])
+
+
+PARSERS = (
+    Parser(("Stack trace of thread",), _parse_coredumpctl),
+    Parser(("Signal: ",), _parse_coredump_signal),
+    Parser(("segfault at ", "general protection", " trap ", "ut of memory: Kill", "0xC0000005"), _parse_kernel),
+    Parser((" pc 0",), _parse_tombstone),
+    Parser(("!",), _parse_editor),
+)

@@ -1,0 +1,238 @@
+"""Which native frames mean something, and which of those make the signature."""
+
+import os
+import re
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from itertools import takewhile
+
+from crashtriage.case import Blame, Fate
+from crashtriage.model import SIGNAL_FRAME, Crash, Frame
+from crashtriage.triage.names import Name, module_stem, normalise, wrapped_name
+from crashtriage.triage.rules import RULES, frame_rule
+
+DEEPEST = 200
+_PAGE_MASK = 0xFFF  # these bits of an address survive ASLR
+_LOWEST_CODE, _IMAGE_SIZE = 1 << 16, 16 << 20
+_ANCHOR_REACH = 4
+_FEWEST_WEAK = 3
+_RECURSION, _DEEP_RECURSION = 4, 1000
+_COUNTING = (None, "kernel", "anchor")
+_ASSERTS = re.compile(r"_*assert_fail|g_assertion_message\w*")
+_RAISES = re.compile(r"_*(raise|kill|gsignal|pthread_kill\w*)")
+_IN_HANDLER = "a signal handler"
+_HANDLER_NAME = re.compile(r"(?i)handl|backtrace|stack_?trace|dump")
+
+
+@dataclass
+class Judged:
+    index: int
+    frame: Frame
+    name: Name | None
+    action: str | None  # None for a frame that simply counts
+    reason: str
+    wrapper: str = ""
+
+    @property
+    def token(self) -> str | None:
+        if self.name and not self.by_address:
+            return self.name.base + self.name.closure
+        place = self.frame.address if self.frame.address is not None else self.frame.offset
+        owner = self.name.base if self.name else module_stem(self.frame.module or "")
+        return None if place is None else f"{owner}+{place & _PAGE_MASK:03x}"
+
+    @property
+    def by_address(self) -> bool:
+        return self.name is None or self.action == "entry" or self.frame.approximate
+
+
+@dataclass
+class StackReading:
+    tokens: list[str] = field(default_factory=list)
+    functions: list[str] = field(default_factory=list)  # of the signature's frames
+    blame: Blame = field(default_factory=Blame)
+    fates: list[Fate] = field(default_factory=list)
+    features: list[str] = field(default_factory=list)
+    is_overflow: bool = False
+
+
+def _in_program(crash: Crash, frames: list[Frame]) -> set[int]:
+    """The nameless frames of the executable, if the crash is among them.
+
+    gdb prints no module for those, and none for a wild jump or for garbage either. So they count only
+    where two lie close together, before any other code that has a name or a library.
+    """
+    program = os.path.basename(crash.process.executable or "") or None
+    bare: dict[int, int] = {}
+    for index, frame in enumerate(frames):
+        if not frame.function and frame.module in (None, program):
+            bare[index] = frame.address or 0
+        elif _judge(index, frame, False).action not in ("skip", "end", "weak", "entry"):
+            break
+    places = {address for address in bare.values() if address >= _LOWEST_CODE}
+    return {index for index, own in bare.items() if any(0 < abs(own - other) < _IMAGE_SIZE for other in places)}
+
+
+def _judge(index: int, frame: Frame, in_program: bool) -> Judged:
+    name = normalise(frame.function) if frame.function else None
+    name = name if name and name.base else None
+    if frame.handler or frame.function == SIGNAL_FRAME:
+        return Judged(index, frame, name, "skip", _IN_HANDLER)
+    rule = frame_rule(name and name.base, frame.module and module_stem(frame.module), frame.file)
+    if rule is None and in_program:
+        return Judged(index, replace(frame, module=None), None, None, "stripped, so known by its address")
+    if rule is None and name is None and not frame.module:
+        return Judged(index, frame, None, "skip", "an address in no known library")
+    if rule is None or (rule.counts_on_top and index == 0):
+        return Judged(index, frame, name, None, "" if name else "stripped, so known by its address")
+    if rule.action == "wrapper" and name and (inner := wrapped_name(frame.function or "")):
+        action = "kernel" if inner.base.startswith("at::native::") and not inner.closure else None
+        return Judged(index, frame, inner, action, "named in a wrapper's template arguments", name.base)
+    return Judged(index, frame, name, "skip" if rule.action == "wrapper" else rule.action, rule.reason)
+
+
+def _first_real(judged: list[Judged]) -> tuple[int, str]:
+    """Where the crash itself begins, and what stands above that."""
+    for entry in judged[:_ANCHOR_REACH]:
+        if entry.action == "anchor":
+            return entry.index, "garbage that a freed pointer led to"
+    for entry in judged[:16]:
+        if entry.frame.function == SIGNAL_FRAME:
+            above = [other for other in judged[: entry.index] if other.action is None]
+            # A handler may also crash by itself, and then its frames are the crash.
+            raised = any(other.name and _RAISES.fullmatch(other.name.base) for other in judged[: entry.index])
+            if raised or all(_HANDLER_NAME.search(other.token or "") for other in above):
+                return entry.index, _IN_HANDLER
+    return 0, ""
+
+
+def read_stack(crash: Crash) -> StackReading:
+    frames = crash.frames[:DEEPEST]
+    in_program = _in_program(crash, frames)
+    judged = [_judge(index, frame, index in in_program) for index, frame in enumerate(frames)]
+    start, why = _first_real(judged)
+    for entry in judged[:start]:
+        entry.action, entry.reason = "skip", why
+    # A lambda and the function that defines it are one frame in an optimised build and two in a debug one.
+    plain = {entry.name.base for entry in judged if entry.name and not entry.name.closure}
+    for entry in judged:
+        if entry.name and (entry.name.base in plain or entry.action == "kernel"):
+            entry.name = Name(entry.name.base)
+    own = _own_frames(judged)
+    cycle = _overflowing_cycle(crash, judged)
+    signing = cycle or _signing_frames(own, judged) or _jump_origin(crash, judged)
+    reading = StackReading(is_overflow=bool(cycle), blame=_blame(cycle or own, judged))
+    if reading.blame.frame_index is not None:
+        reading.blame.module = frames[reading.blame.frame_index].module
+    reading.tokens = [entry.token or "" for entry in signing]
+    reading.functions = [entry.name.base for entry in signing or own[:1] if entry.name]
+    counting = [entry for entry in judged if entry.action in (*_COUNTING, "operator")] or own
+    reading.features = list(dict.fromkeys(filter(None, (entry.token for entry in counting))))
+    signers = {entry.index for entry in signing}
+    for entry in judged:
+        name = entry.name.base if entry.name else entry.token or "??"
+        meaningful = entry.action in (*_COUNTING, "entry") or entry.index in signers
+        reason = "inlined, so absent without debug info" if entry.frame.inlined and meaningful else entry.reason
+        reading.fates.append(Fate(name, meaningful, reason, entry.index in signers))
+    return reading
+
+
+def _own_frames(judged: list[Judged]) -> list[Judged]:
+    """The meaningful frames, up to where the crashing code was entered from somewhere generic."""
+    own: list[Judged] = []
+    for entry in judged:
+        if entry.action == "end" or entry.frame.scanned:
+            break
+        if entry.action in _COUNTING or (entry.action == "entry" and not own):
+            own.append(entry)
+        elif entry.action in ("boundary", "entry") and any(not found.frame.inlined for found in own):
+            break
+        elif entry.action == "boundary" and entry.name and entry.name.base.startswith("torch::jit::Interp"):
+            # Under the interpreter's loop with no kernel in sight: its callers say nothing of this fault.
+            entry.action = "entry"
+            return [entry]
+    weak = [entry for entry in judged if entry.action == "weak"]
+    return own or (weak if len({entry.token for entry in weak}) >= _FEWEST_WEAK else [])
+
+
+def _signing_frames(own: list[Judged], judged: list[Judged]) -> list[Judged]:
+    physical = [entry for entry in own if not entry.frame.inlined and entry.token] or [
+        entry for entry in own if entry.token
+    ]
+    if not physical:
+        return []
+    by_address = physical[0].by_address
+    # Names outlast a build and addresses do not, so a signature that starts with a name ends before an address.
+    usable = physical if by_address else list(takewhile(lambda entry: not entry.by_address, physical))
+    distinct = {entry.token: entry for entry in reversed(usable)}
+    depth = RULES.stripped_depth if by_address else 1 if _is_the_site(own[0], judged) else RULES.named_depth
+    chosen = sorted(distinct.values(), key=lambda entry: entry.index)[:depth]
+    for position, entry in enumerate(chosen):
+        if entry.action == "kernel":
+            return chosen[: position + 1] + _other_operator(entry, judged)
+    lone_address = by_address and len(chosen) == 1 and chosen[0].name is None
+    # Twelve bits are too few, unless the stack goes on to show that this library has just one frame in it.
+    return [] if lone_address and chosen[0].index == len(judged) - 1 else chosen
+
+
+def _is_the_site(first: Judged, judged: list[Judged]) -> bool:
+    """True of a failed assertion, and of a C function whose own instruction faulted.
+
+    Anything else may be a helper that different bugs share: C++ is full of accessors, and a function
+    that aborts, throws or calls memcpy often does so for its caller.
+    """
+    callees = [entry for entry in judged[: first.index] if entry.reason != _IN_HANDLER]
+    if not callees:
+        return "::" not in (first.token or "")
+    return callees[-1].name is not None and _ASSERTS.fullmatch(callees[-1].name.base) is not None
+
+
+def _jump_origin(crash: Crash, judged: list[Judged]) -> list[Judged]:
+    """After a jump into nowhere, the function that jumped is the evidence, even if it is plumbing."""
+    if crash.python_frames or not judged or judged[0].name or judged[0].frame.module:
+        return []
+    return [entry for entry in judged if entry.name and entry.action != "end" and not entry.frame.inlined][:1]
+
+
+def _other_operator(kernel: Judged, judged: list[Judged]) -> list[Judged]:
+    """aten::sub runs add_kernel. A worker thread has no such frame, so it is left out where it adds nothing."""
+    operator = next((entry for entry in judged[kernel.index :] if entry.action == "operator" and entry.name), None)
+    if operator is None or operator.name is None:
+        return []
+    name = re.sub(r"_+([A-Z]\w*|out|dim\w*|)$", "", operator.name.base.split("::")[2]).strip("_")
+    operator.name = Name(f"aten::{name}")
+    return [] if name in (kernel.token or "") else [operator]
+
+
+def _overflowing_cycle(crash: Crash, judged: list[Judged]) -> list[Judged]:
+    """A stack overflow strikes anywhere in its cycle or below it, so only the cycle's members count, in no order."""
+    if crash.fault.category not in (None, "stack overflow") or crash.signal not in (None, "SIGSEGV") or not judged:
+        return []
+    folded = max(judged, key=lambda entry: entry.frame.cycle_repeats)
+    if folded.frame.cycle_repeats:
+        members = judged[folded.index + 1 - folded.frame.cycle_length : folded.index + 1]
+        endless = (
+            folded.frame.cycle_repeats >= _DEEP_RECURSION or len(judged) - folded.index <= folded.frame.cycle_length
+        )
+    else:
+        turns = Counter(entry.token for entry in judged)
+        members = [entry for entry in judged if turns[entry.token] >= _RECURSION]
+        endless = bool(members) and members[-1] is judged[-1] and members[0].index < 12
+    if not endless and crash.fault.category is None:
+        return []
+    distinct = {
+        entry.token: entry
+        for entry in reversed(members)
+        if entry.action in _COUNTING and entry.token and not entry.frame.inlined
+    }
+    return [distinct[token] for token in sorted(distinct, key=str)]
+
+
+def _blame(own: list[Judged], judged: list[Judged]) -> Blame:
+    fallback = [entry for entry in judged if entry.action == "boundary"][:1]
+    if not (candidates := own or fallback):
+        return Blame()
+    first = candidates[0]
+    entry = next((other for other in own if other.name == first.name and not other.wrapper), first)
+    function = entry.name and (f"{entry.wrapper}<{entry.name.base}>" if entry.wrapper else entry.name.base)
+    return Blame(function, frame_index=entry.index)
