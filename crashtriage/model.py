@@ -135,6 +135,10 @@ class Segment:
     shapes: dict[str, list[list[int]]] = field(default_factory=dict)  # by min, opt and max
     ir: str | None = None  # the failing node is marked, and long graphs are cut around it
 
+    def counts(self) -> str:
+        known = ((self.node_count, "node"), (self.input_count, "input"), (self.output_count, "output"))
+        return ", ".join(f"{count} {noun}{'s' * (count != 1)}" for count, noun in known if count is not None)
+
 
 @dataclass
 class Layer:

@@ -14,7 +14,7 @@ _MOST_LINES = 400
 
 def segment_text(segment: Segment) -> str:
     number = "" if segment.id is None else f" {segment.id}"
-    counts = f"{segment.node_count} nodes, {segment.input_count} inputs, {segment.output_count} outputs"
+    counts = segment.counts()
     shapes = "".join(f"\n{name} shapes: {found}" for name, found in segment.shapes.items())
     return f"SegmentedBlock{number}: target {segment.target}, {counts}{shapes}\n{segment.ir}"
 

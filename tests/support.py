@@ -1,13 +1,19 @@
 """Helpers for tests that run real programs."""
 
+import io
 import json
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
+
+from crashtriage.text.reader import read_text
 
 ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "fixtures"
+PYTHON = sys.executable
+SEGFAULT = "import ctypes; ctypes.string_at(8)"
 CRASHTRIAGE = [sys.executable, "-m", "crashtriage"]
 STACKS = Path(os.environ.get("CRASHTRIAGE_TEST_STACKS", Path.home() / ".cache/crashtriage-test-stacks"))
 # Makes a use-after-free crash every time.
@@ -47,11 +53,47 @@ def compile_native(source, output, *flags):
 def gdb_core(command, core, env=None):
     """Crash `command` under gdb, which writes the core wherever `core_pattern` points."""
     script = ["set auto-solib-add off", "set disable-randomization off", "run", f"generate-core-file {core}"]
-    subprocess.run(
-        ["gdb", "-nx", "-batch", *(f"-ex={line}" for line in script), "--args", *map(str, command)],
-        env={**os.environ, **(env or {})},
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-    )
+    gdb_output(*(f"-ex={line}" for line in script), "--args", *command, env=env)
     assert Path(core).exists()
     return Path(core)
+
+
+def own_core(command, core, env=None):
+    """A core from `run --core`, which leaves the test's own store empty."""
+    crashtriage("run", "--core", core, "--", *command, env={"CRASHTRIAGE_HOME": f"{core}.store", **(env or {})})
+    assert Path(core).exists()
+    return Path(core)
+
+
+def caught(*command, options=(), status=139, env=None):
+    """Run a program that crashes, and give its record."""
+    result = crashtriage("run", *options, "--", *command, env=env)
+    assert result.returncode == status, result.stderr
+    return latest_crash()
+
+
+def analysed(*arguments, **options):
+    (crash,) = json_lines("analyze", "--json", *arguments, **options)
+    return crash
+
+
+def functions(crash):
+    return [frame["function"] for frame in crash["frames"]]
+
+
+def gdb_output(*arguments, env=None):
+    command = ["gdb", "-nx", "-batch", *map(str, arguments)]
+    return subprocess.run(
+        command, env={**os.environ, **(env or {})}, capture_output=True, text=True, stdin=subprocess.DEVNULL
+    ).stdout
+
+
+def read(text):
+    return read_text(io.BytesIO(text if isinstance(text, bytes) else text.encode()))
+
+
+def wait_for(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)

@@ -1,4 +1,6 @@
-"""All that depends on the processor."""
+"""All that depends on the processor. gdb's Python 3.8 imports this too."""
+
+from __future__ import annotations
 
 import os
 import re
@@ -25,7 +27,7 @@ class Architecture:
     call: re.Pattern[bytes]  # matches 8 bytes of code that end in a call
 
     def unpack_registers(self, data: bytes, offset: int = 0) -> dict[str, int]:
-        return dict(zip(self.registers, struct.unpack_from(f"<{len(self.registers)}Q", data, offset), strict=True))
+        return dict(zip(self.registers, struct.unpack_from(f"<{len(self.registers)}Q", data, offset)))
 
     def pack_registers(self, values: dict[str, int]) -> bytes:
         return struct.pack(f"<{len(self.registers)}Q", *(values.get(name, 0) for name in self.registers))

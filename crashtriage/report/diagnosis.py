@@ -5,14 +5,14 @@ from dataclasses import dataclass, field
 
 from crashtriage.case import Case
 from crashtriage.model import Crash, Layer, PythonFrame, Segment
-from crashtriage.report.markup import code, counted
+from crashtriage.report.markup import code
 from crashtriage.triage.names import module_stem
 from crashtriage.triage.stackless import is_installed
 
 _FAULTS = {
     "null": "through a null pointer",
-    "unmapped": "on memory that is not mapped",
-    "protected": "on memory that it may not access",
+    "unmapped": "on unmapped memory",
+    "protected": "on protected memory",
     "stack overflow": "when the stack overflowed",
     "wild jump": "after a jump to an address that holds no code",
 }
@@ -46,9 +46,9 @@ def user_frame(crash: Crash) -> PythonFrame | None:
 
 
 def segment_summary(segment: Segment) -> str:
-    counts = ((segment.node_count, "node"), (segment.input_count, "input"), (segment.output_count, "output"))
-    parts = [f"target {segment.target}", *(counted(*pair) for pair in counts if pair[0] is not None)]
-    return ", ".join([str(segment.id)] * (segment.id is not None) + parts)
+    return ", ".join(
+        filter(None, ["" if segment.id is None else str(segment.id), f"target {segment.target}", segment.counts()])
+    )
 
 
 def layer_names(layers: list[Layer]) -> str:
@@ -168,19 +168,16 @@ def _observe(case: Case) -> list[str]:
 
 
 def _has_freed_weights(case: Case) -> bool:
-    """TensorRT keeps pointers to weights until the build ends, and reads them as large, unmapped blocks if they are freed."""
+    """TensorRT only keeps pointers to the weights of a network that is built by hand. Its parsers own theirs."""
     crash = case.crash
     modules = {module_stem(module.path.rpartition("/")[2]) for module in crash.modules}
-    builds_by_hand = (
-        "tensorrt" in " ".join(modules) and "libtorchtrt" not in modules and crash.process.name != "trtexec"
-    )
-    in_builder = (
-        case.verdict.component == "tensorrt" and not case.verdict.blame.function and crash.activity.phase != "runtime"
-    )
-    copying = crash.frames and "mem" in (
-        crash.frames[0].function or "mem" * (crash.frames[0].module or "").startswith("libc.")
-    )
-    return bool(builds_by_hand and in_builder and copying and crash.fault.category in ("unmapped", "protected"))
+    by_hand = modules & {"tensorrt", "tensorrt_rtx"} and "libtorchtrt" not in modules
+    words = " ".join([*crash.command, *crash.log_tail, *(frame.file for frame in crash.python_frames)]).lower()
+    in_builder = case.verdict.component == "tensorrt" and not case.verdict.blame.function
+    is_building = crash.activity.phase not in ("parsing", "serialisation", "finished", "runtime")
+    # A large array that is freed goes back to the kernel, so reading it faults far from null.
+    gone = crash.fault.category in ("unmapped", "protected") and (crash.fault.address or 0) >> 40
+    return bool(by_hand and in_builder and is_building and gone and "onnx" not in words)
 
 
 def diagnose(case: Case) -> Diagnosis:
@@ -202,7 +199,7 @@ def diagnose(case: Case) -> Diagnosis:
     if found.freed_weights:
         found.likely_users = True
         found.suspected.append(
-            "The builder was copying from memory that is gone. Most often, weights were freed before the build ended."
+            "The builder read memory that is gone. Most often, weights were freed before the build ended."
         )
     if crash.activity.step == "applying min_block_size":
         found.suspected.append(

@@ -60,7 +60,7 @@ def _context(case: Case, tracker: Tracker, budget: _Budget, reduction: list[str]
         **{"case": case, "crash": crash, "diagnosis": diagnosis, "tracker": tracker, "blank": _BLANK, "facts": facts},
         "steps": [step for step in next_steps(case, diagnosis) if not (reduction and step.startswith(SHRINK))],
         "reduction": cut(reduction),
-        "caller": user_frame(crash),
+        "called_from": user_frame(crash),
         "command": shortened(command_line(case), 4 * budget.line_width) if crash.command else None,
         "message": cut(((crash.exception and crash.exception.message) or "").splitlines()[:20]),
         "errors": cut(crash.earlier_errors),

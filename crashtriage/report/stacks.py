@@ -8,6 +8,7 @@ from crashtriage.case import Case
 from crashtriage.model import Frame, PythonFrame, Thread
 from crashtriage.report.markup import counted, shortened
 from crashtriage.triage.names import normalise
+from crashtriage.triage.stack import DEEPEST
 
 _SHORT_NATIVE, _SHORT_PYTHON = 10, 6
 
@@ -42,22 +43,25 @@ def _merged(
     return lines + [line for unplaced in at_frame.values() for line in unplaced]
 
 
-def short_stack(case: Case) -> list[str]:
+def short_stack(case: Case, most: int = _SHORT_NATIVE) -> list[str]:
     """The frames that mean something. Their numbers show where plumbing was left out."""
-    crash, fates = case.crash, case.verdict.fates
-    meaningful = [
-        index for index, fate in enumerate(fates) if fate.meaningful or fate.reason.startswith("the TorchScript")
+    crash = case.crash
+    names = {
+        index: frame.function and normalise(frame.function).base for index, frame in enumerate(crash.frames[:DEEPEST])
+    }
+    telling = [
+        index
+        for index, fate in enumerate(case.verdict.fates)
+        if fate.meaningful or "InterpreterStateImpl::run" in fate.name
     ]
-    distinct = {fates[index].name: index for index in reversed(meaningful)}
-    shown = {0, *(sorted(distinct.values())[:_SHORT_NATIVE] or range(3))}
-    shown.update(index for index, frame in enumerate(crash.frames) if frame.cycle_repeats)
+    distinct = {names[index] or index: index for index in reversed(telling)}
+    shown = {0, *(sorted(distinct.values()) or range(3))}
+    shown = {*sorted(shown)[:most], *(index for index in names if crash.frames[index].cycle_repeats)}
 
     def line(index: int) -> str | None:
-        frame = crash.frames[index]
-        name = frame.function and shortened(normalise(frame.function).base or frame.function, 120)
-        return _native_line(index, frame, name) if index in shown else None
+        return _native_line(index, crash.frames[index], shortened(names[index] or "", 120)) if index in shown else None
 
-    return _merged(crash.frames, crash.python_frames[:_SHORT_PYTHON], line, whole_path=False)
+    return _merged(crash.frames, crash.python_frames[: min(most, _SHORT_PYTHON)], line, whole_path=False)
 
 
 def full_stack(frames: list[Frame], python: list[PythonFrame], most: int, width: int) -> list[str]:

@@ -109,7 +109,7 @@ def case_view(case: Case, screen: Screen) -> list[str]:
     room = min(_SCREEN_LINES - len(head + evidence + conclusions) - 1, 0 if diagnosis.masked else 6)
     stack = [
         shortened(line, max(screen.width - LABEL_WIDTH, 40)) if screen.width else line
-        for line in short_stack(case)[: max(room, 0)]
+        for line in short_stack(case, 4)[: max(room, 0)]
     ]
     return head + evidence + (screen.row("Stack", "\n".join(stack)) if stack else []) + conclusions
 

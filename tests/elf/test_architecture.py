@@ -1,0 +1,26 @@
+import struct
+
+from crashtriage.elf import format as elf
+from crashtriage.elf.architecture import AARCH64, X86_64
+from crashtriage.elf.core_reader import CoreFile
+from crashtriage.elf.core_writer import Region, thread_notes, write_core
+from crashtriage.elf.process_state import ThreadState
+
+
+def test_status_notes_have_the_kernels_sizes():
+    sizes = [
+        struct.unpack_from("<I", thread_notes(architecture, [ThreadState(1, {})]), 4)[0]
+        for architecture in (X86_64, AARCH64)
+    ]
+    assert sizes == [336, 392]
+
+
+def test_an_aarch64_core_is_read_on_any_machine(tmp_path):
+    registers = {name: number for number, name in enumerate(AARCH64.registers)} | {"tpidr": 0x7000}
+    with open(tmp_path / "core", "w+b") as file:
+        stack = Region(0x10000, 0x10000 + elf.PAGE, elf.PAGE, [(0x10008, b"word")])
+        write_core(file, AARCH64, thread_notes(AARCH64, [ThreadState(9, registers)], 11), [stack])
+        file.flush()
+        state = CoreFile(file).process_state(lambda _: ())
+        assert (state.architecture, state.signal.number, state.threads[0].registers) == (AARCH64, 11, registers)
+        assert state.space.read(0x10007, 5) == b"\0word"

@@ -1,0 +1,164 @@
+import os
+
+import pytest
+
+from tests.support import (
+    FIXTURES,
+    PYTHON,
+    SEGFAULT,
+    caught,
+    compile_native,
+    crashtriage,
+    functions,
+    json_lines,
+    latest_crash,
+)
+
+
+@pytest.mark.parametrize("options", [[], ["--live"]], ids=["traced", "live"])
+@pytest.mark.parametrize(
+    ("mode", "category", "address", "blamed"),
+    [
+        ("write_null", "null", 0, "write_null"),
+        ("read_unmapped", "unmapped", 0x123456789000, "read_unmapped"),
+        ("jump_wild", "wild jump", 0x1234000, "jump_wild"),
+        ("read_poisoned", None, None, "read_poisoned"),
+        ("alternate_stack", "unmapped", 0x123456789000, "read_unmapped"),
+        ("on_threads", "null", 0, "write_null"),
+    ],
+)
+def test_fault_classes(faults, options, mode, category, address, blamed):
+    crash = caught(faults, mode, options=options)
+    assert (crash["fault"]["category"], crash["fault"]["address"], crash["blame"]["function"]) == (
+        category,
+        address,
+        blamed,
+    )
+    assert crash["count"] == 1
+    assert all(module["build_id"] for module in crash["modules"])
+
+
+def test_protected_memory(faults):
+    assert caught(faults, "write_protected")["fault"]["category"] == "protected"
+
+
+def test_crash_after_the_main_thread_left(faults):
+    assert functions(caught(faults, "after_main_thread"))[0] == "write_null"
+
+
+@pytest.mark.parametrize(("mode", "signal", "status"), [("divide", "SIGFPE", 136), ("trap", "SIGILL", 132)])
+def test_other_signals(faults, mode, signal, status):
+    crash = caught(faults, mode, status=status)
+    assert (crash["signal"], crash["blame"]["function"]) == (signal, mode)
+
+
+def test_abort_messages(faults):
+    assert "double free" in caught(faults, "free_twice", status=134)["abort_message"]
+    assert caught(faults, "fail_assertion", status=134)["assertion"]["expression"] == "sink == 42"
+
+
+def test_stack_overflow_is_folded(faults):
+    crash = caught(faults, "overflow")
+    assert crash["fault"]["category"] == "stack overflow"
+    assert len(crash["frames"]) < 8
+    assert any(frame["cycle_length"] == 2 and frame["cycle_repeats"] > 100 for frame in crash["frames"])
+
+
+def test_all_threads(faults):
+    assert sum(len(thread["frames"]) > 1 for thread in caught(faults, "many_threads")["other_threads"]) > 400
+
+
+def test_stripped_frames_have_module_and_offset(tmp_path):
+    program = compile_native(FIXTURES / "faults.c", tmp_path / "bare", "-O1", "-s", "-w", "-pthread")
+    top = caught(program, "write_null")["frames"][0]
+    assert (top["function"], top["module"]) == (None, "bare")
+    assert 0 < top["offset"] < program.stat().st_size
+
+
+def test_output_still_in_buffers_is_kept(faults):
+    assert caught(faults, "buffered")["log_tail"] == ["still in the buffer"]
+    assert caught(PYTHON, "-c", f"print('one', flush=True); print('twö'); {SEGFAULT}")["log_tail"] == ["one", "twö"]
+
+
+def test_faulthandler_is_one_crash_with_the_first_address():
+    crash = caught(PYTHON, "-X", "faulthandler", "-c", SEGFAULT)
+    assert (crash["count"], crash["fault"]["address"]) == (1, 8)
+    assert [frame["function"] for frame in crash["python_frames"]] == ["string_at", "<module>"]
+    assert "faulthandler_fatal_error" not in functions(crash)
+    assert caught(PYTHON, "-c", SEGFAULT)["count"] == 2
+
+
+@pytest.mark.parametrize(("script", "status"), [("{} write_null | cat", 0), ("timeout 30 {} write_null", 139)])
+def test_a_descendant_is_caught_once(faults, script, status):
+    crash = caught("sh", "-c", script.format(faults), status=status)
+    assert crash["process"]["name"] == "faults"
+    assert [row["count"] for row in json_lines("list", "--json")] == [1]
+
+
+def test_multiprocessing_worker():
+    script = (
+        "import ctypes, multiprocessing as m; p = m.Process(target=ctypes.string_at, args=(8,)); p.start(); p.join()"
+    )
+    assert caught(PYTHON, "-c", script, status=0)["python_frames"][0]["function"] == "string_at"
+
+
+def test_sigkill_is_killed():
+    crash = caught("sh", "-c", "sh -c 'kill -9 $$'; exit $?", status=137)
+    assert (crash["kind"], crash["signal"], crash["out_of_memory"]) == ("killed", "SIGKILL", None)
+
+
+def test_killing_a_helper_is_nothing():
+    assert crashtriage("run", "--", "sh", "-c", "sleep 60 & kill -9 $!; exit 3").returncode == 3
+    assert json_lines("list", "--json") == []
+
+
+def test_python_exception_is_no_crash():
+    crash = caught(PYTHON, "-c", "raise ValueError('no such layer')", status=1)
+    assert (crash["kind"], crash["signal"], crash["exception"]["message"]) == ("exception", None, "no such layer")
+
+
+@pytest.mark.parametrize("options", [[], ["--live"]], ids=["traced", "live"])
+def test_timeout_records_every_thread(faults, options):
+    crash = caught(faults, "spin", options=["--timeout", "1", *options], status=124)
+    assert (crash["kind"], functions(crash)[0], len(crash["other_threads"])) == ("hang", "spin", 2)
+
+
+def test_timeout_ends_the_whole_tree(faults, tmp_path):
+    script = f"(setsid sleep 600 & echo $! >{tmp_path}/pid); {faults} spin; true"
+    assert functions(caught("sh", "-c", script, options=["--timeout", "1"], status=124))[0] == "spin"
+    stat = f"/proc/{(tmp_path / 'pid').read_text().strip()}/cmdline"
+    assert not os.path.exists(stat) or not os.path.getsize(stat)
+
+
+def test_without_gdb(faults):
+    crash = caught(faults, "write_null", env={"CRASHTRIAGE_GDB": "no-such-gdb"}, options=["--live"])
+    assert functions(crash) == ["write_null"]
+    assert "apt install gdb" in crash["notes"][0]
+
+
+def test_a_gdb_that_dies(faults):
+    assert "gdb died" in caught(faults, "write_null", env={"CRASHTRIAGE_GDB": "false"})["notes"][0]
+
+
+def test_ptrace_refused(tmp_path):
+    """A process has one tracer at most, so the inner `run` really is refused."""
+    inner = [PYTHON, "-m", "crashtriage", "run", "--", PYTHON, "-X", "faulthandler", "-c", SEGFAULT]
+    result = crashtriage(
+        "run",
+        "--",
+        "env",
+        f"CRASHTRIAGE_HOME={os.environ['CRASHTRIAGE_HOME']}",
+        *inner,
+        env={"CRASHTRIAGE_HOME": str(tmp_path)},
+    )
+    assert result.returncode == 139
+    crash = latest_crash()
+    assert crash["python_frames"][0]["function"] == "string_at"
+    assert any("SYS_PTRACE" in note for note in crash["notes"])
+
+
+def test_no_core_unless_asked(faults, tmp_path):
+    crashtriage(
+        "run", "--report", "out/report.md", "--", "sh", "-c", f"ulimit -c 0; exec {faults} write_null", cwd=tmp_path
+    )
+    assert [path.name for path in tmp_path.rglob("*")] == ["out", "report.md"]
