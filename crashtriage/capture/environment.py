@@ -25,9 +25,7 @@ _PRODUCTS = {
     "nccl": ("libnccl", "nvidia_nccl"),
     "driver": ("libcuda", None),
 }
-_ONE_COPY_ONLY = re.compile(
-    r"lib(torch\w*|c10|nvinfer\w*|nvonnxparser|tensorrt_rtx|cudnn|cublas(Lt)?|stdc\+\+|mpi|nccl)"
-)
+_ONE_COPY_ONLY = re.compile(r"lib(torch\w*|c10|nvinfer\w*|nvonnxparser|tensorrt_rtx|cudnn|cublas|stdc\+\+|mpi|nccl)")
 _CONTAINERS = {
     "NVIDIA_PYTORCH_VERSION": "NGC PyTorch",
     "NVIDIA_TENSORRT_VERSION": "NGC TensorRT",

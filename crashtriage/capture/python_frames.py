@@ -25,7 +25,7 @@ def interpreter_module(state: ProcessState) -> LoadedModule | None:
     for module in sorted(named, key=lambda module: not module.name.startswith("lib")):
         return module
     main = state.executable
-    return main if main and main.image and main.image.symbols.address_of("_PyRuntime") else None
+    return main if main and main.image and main.image.address_of("_PyRuntime") else None
 
 
 def _engine() -> Any:

@@ -56,7 +56,7 @@ def name_frame(space: AddressSpace, address: int, is_return_address: bool) -> Fr
     module = space.module_at(address)
     if module is None:
         return Frame(address=address)
-    symbol = module.image.symbols.function_at(address - module.bias - is_return_address) if module.image else None
+    symbol = module.image.function_at(address - module.bias - is_return_address) if module.image else None
     return Frame(symbol and demangle(symbol), module.name, address, address - module.base)
 
 

@@ -68,9 +68,9 @@ def _message(reader: Reader, name: str, type_info: int, thrown: int) -> str:
         return reader.c_string(reader.word(thrown)).decode(errors="replace")
     if "basic_string<char" in name[:40] or name == "std::string":
         return reader.string(thrown)
-    # runtime_error, logic_error, c10::Error and Torch-TensorRT's Error all begin with their message.
+    # runtime_error, logic_error, and c10::Error begin with their message; Torch-TensorRT's Error has a vector first.
     offset = _std_exception_offset(reader, type_info, 0)
-    return reader.string(thrown + offset + 8)
+    return reader.string(thrown + offset + (32 if name in ("torch_tensorrt::Error", "trtorch::Error") else 8))
 
 
 def _std_exception_offset(reader: Reader, type_info: int, depth: int) -> int:

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import os
 
+from crashtriage.decode.protocols import Unreadable
 from crashtriage.decode.reader import Reader, require
 
 LARGEST_BUFFER = 1 << 20
 
 
 def _symbol(reader: Reader, name: str, module: str = "libc.") -> int:
-    address = reader.symbols.address_of(name, module) or reader.symbols.address_of(name, "libc-")
-    require(address)
-    return address or 0
+    for owner in (module, "libc.", "libc-"):
+        if address := reader.symbols.address_of(name, owner):
+            return address
+    raise Unreadable
 
 
 def abort_message(reader: Reader) -> str:

@@ -145,7 +145,7 @@ class AddressSpace:
     def address_of(self, mangled_name: str, module: str) -> int | None:
         for loaded in self.modules:
             if loaded.image and loaded.name.startswith(module):
-                address = loaded.image.symbols.address_of(mangled_name)
+                address = loaded.image.address_of(mangled_name)
                 if address is not None:
                     return address + loaded.bias
         return None

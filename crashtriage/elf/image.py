@@ -49,13 +49,26 @@ class Image:
             return None
         return open_image(f"{DEBUG_ROOT}/.build-id/{self.build_id[:2]}/{self.build_id[2:]}.debug")
 
+    def _table(self, table: bytes, names: bytes) -> SymbolTable | None:
+        present = table in self.sections and names in self.sections
+        return SymbolTable(self.data, self.sections[table], self.sections[names]) if present else None
+
     @cached_property
-    def symbols(self) -> SymbolTable:
-        owner = self if b".symtab" in self.sections else self.debug_image or self
-        for table, names in ((b".symtab", b".strtab"), (b".dynsym", b".dynstr")):
-            if table in owner.sections and names in owner.sections:
-                return SymbolTable(owner.data, owner.sections[table], owner.sections[names])
-        return SymbolTable(b"", elf.Section(), elf.Section())
+    def _exported(self) -> SymbolTable | None:
+        return self._table(b".dynsym", b".dynstr")
+
+    @cached_property
+    def _complete(self) -> SymbolTable | None:
+        owner = self if b".symtab" in self.sections else self.debug_image
+        return owner._table(b".symtab", b".strtab") if owner else None
+
+    def function_at(self, address: int) -> str | None:
+        table = self._complete or self._exported
+        return table.function_at(address) if table else None
+
+    def address_of(self, name: str) -> int | None:
+        exported = self._exported.address_of(name) if self._exported else None
+        return exported or (self._complete.address_of(name) if self._complete else None)
 
 
 def open_image(path: str) -> Image | None:

@@ -21,6 +21,7 @@ _COUNTING = (None, "kernel", "anchor")
 _ASSERTS = re.compile(r"_*assert_fail|g_assertion_message\w*")
 _RAISES = re.compile(r"_*(raise|kill|gsignal|pthread_kill\w*)")
 _IN_HANDLER = "a signal handler"
+_GIVES_UP = re.compile(r"__cxa_(re)?throw|__throw_|assert|^c10::(\w*Error::|ThrowEnforce|detail::torch\w*Fail)")
 _HANDLER_NAME = re.compile(r"(?i)handl|backtrace|stack_?trace|dump")
 
 
@@ -54,6 +55,7 @@ class StackReading:
     fates: list[Fate] = field(default_factory=list)
     features: list[str] = field(default_factory=list)
     is_overflow: bool = False
+    is_deliberate: bool = False  # the blamed function threw or gave up, as opposed to faulting
 
 
 def _in_program(crash: Crash, frames: list[Frame]) -> set[int]:
@@ -124,6 +126,9 @@ def read_stack(crash: Crash) -> StackReading:
     reading = StackReading(is_overflow=bool(cycle), blame=_blame(cycle or own, judged))
     if reading.blame.frame_index is not None:
         reading.blame.module = frames[reading.blame.frame_index].module
+    if signing and not cycle and not signing[0].by_address:
+        callees = [entry.name.base for entry in judged[start : own[0].index if own else 0] if entry.name]
+        reading.is_deliberate = any(map(_GIVES_UP.search, callees)) or callees[-1:] == ["abort"]
     reading.tokens = [entry.token or "" for entry in signing]
     reading.functions = [entry.name.base for entry in signing or own[:1] if entry.name]
     counting = [entry for entry in judged if entry.action in (*_COUNTING, "operator")] or own

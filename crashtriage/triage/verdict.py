@@ -52,7 +52,8 @@ def _signature(crash: Crash, evidence: Evidence | None, stack: StackReading, pha
         )
         return Signature(None, _shortened(lead + (", out of memory" if crash.out_of_memory else "") + place))
     # The signal is left out, since a bare backtrace has none. A hang at the same place is another bug.
-    family = crash.kind if crash.kind in ("hang", "incomplete") else "overflow" if stack.is_overflow else ""
+    manner = "overflow" if stack.is_overflow else "deliberate" if stack.is_deliberate else ""
+    family = crash.kind if crash.kind in ("hang", "incomplete") else manner
     digest = hashlib.sha256("\0".join([evidence.basis, family, *evidence.tokens]).encode(errors="replace")).hexdigest()
     joint = ": " if evidence.basis.startswith(("the assertion", "the error")) else " in "
     operator = f" ({evidence.tokens[-1]})" if evidence.tokens[-1].startswith("aten::") and stack.tokens else ""

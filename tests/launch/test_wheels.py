@@ -99,7 +99,10 @@ def test_segment_live_and_from_a_core(segment_driver, segment_core):
 
 
 def test_node_under_the_converter(driver):
-    crash = caught(*driver("converter_driver"))
+    crashtriage("run", "--", *driver("converter_driver"))
+    crash = latest_crash()
+    if crash["signal"] == "SIGABRT":
+        assert "Unable to retrieve all node inputs" in crash["exception"]["message"]
     assert any("conversion::AddLayer" in (name or "") for name in functions(crash))
     assert (crash["node"]["kind"], crash["activity"]["phase"]) == ("aten::add", "conversion")
 

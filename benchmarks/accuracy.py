@@ -1,0 +1,130 @@
+"""How right the parsers and signatures are, beside siggen and ClusterFuzz where those are installed.
+
+Usage: python -m benchmarks.accuracy [BUCKETS]
+BUCKETS is a folder with a subfolder of gdb traces for each bug.
+"""
+
+import itertools
+import json
+import sys
+from collections import Counter
+from importlib.util import find_spec
+from pathlib import Path
+
+from crashtriage.text.reader import read_text
+from crashtriage.triage.similarity import RELATED_FROM, similarity
+from crashtriage.triage.verdict import triage
+
+PASTES = Path(__file__).parent.parent / "fixtures/pastes"
+
+
+def first_crash(path):
+    with path.open("rb") as file:
+        return next(iter(read_text(file)), None)
+
+
+def scored_labels():
+    labels = map(json.loads, (PASTES / "labels.jsonl").read_text().splitlines())
+    return [label for label in labels if not label["best_effort"]]
+
+
+def wrong_fields(label, crash):
+    verdict = triage(crash)
+    equal = {"signal": crash.signal, "n_frames": len(crash.frames) or None, "component": verdict.component}
+    containing = {
+        "blame_function": verdict.blame.function,
+        "blame_module": verdict.blame.module,
+        "last_activity": crash.activity.line,
+    }
+    wrong = [name for name, found in equal.items() if found != label[name]]
+    return wrong + [
+        name for name, found in containing.items() if (label[name] not in (found or "") if label[name] else found)
+    ]
+
+
+def ours(path, crash):
+    return triage(crash).signature.id
+
+
+def siggen(path, crash):
+    """It has no parser, so it is given our frames."""
+    from siggen.generator import SignatureGenerator
+
+    frames = [
+        {
+            "function": frame.function,
+            "module": frame.module,
+            "module_offset": hex(frame.offset) if frame.offset else None,
+        }
+        for frame in crash.frames
+    ]
+    threads = [{"frames": [{key: value for key, value in frame.items() if value} for frame in frames]}]
+    signature = SignatureGenerator().generate({"os": "Linux", "crashing_thread": 0, "threads": threads}).signature
+    return None if signature.startswith("EMPTY") else signature
+
+
+def clusterfuzz(path, crash):
+    """Its parser waits for a sanitizer's heading, so it is given one."""
+    from clusterfuzz.stacktraces import StackParser
+
+    text = "==1==ERROR: AddressSanitizer: SEGV on unknown address 0x0\n" + path.read_text(errors="replace")
+    state = StackParser(symbolized=True).parse(text).crash_state
+    return state if state not in ("", "NULL") else None
+
+
+def pair_counts(groups, ids):
+    """Same-bug pairs that are merged, same-bug pairs in all, and false merges."""
+    pairs = Counter(
+        (one == other, first is not None and first == second)
+        for (one, first), (other, second) in itertools.combinations(zip(groups, ids, strict=True), 2)
+    )
+    return pairs[True, True], pairs[True, True] + pairs[True, False], pairs[False, True]
+
+
+def bcubed(buckets, ids):
+    ids = [found or index for index, found in enumerate(ids)]
+    both, by_id, by_bucket = Counter(zip(buckets, ids, strict=True)), Counter(ids), Counter(buckets)
+    precision = sum(count * count / by_id[found] for (_, found), count in both.items()) / len(ids)
+    recall = sum(count * count / by_bucket[bucket] for (bucket, _), count in both.items()) / len(ids)
+    return precision, recall, 2 * precision * recall / (precision + recall)
+
+
+def recall_at_1(buckets, crashes):
+    """How often the most similar other crash is in the same bucket, for crashes whose bucket has another."""
+    features, sizes = [triage(crash).features for crash in crashes], Counter(buckets)
+    asked = [index for index, bucket in enumerate(buckets) if sizes[bucket] > 1]
+    hits = 0
+    for index in asked:
+        score, other = max(
+            (similarity(features[index], theirs)[0], -other) for other, theirs in enumerate(features) if other != index
+        )
+        hits += score >= RELATED_FROM and buckets[-other] == buckets[index]
+    return hits / len(asked)
+
+
+def main():
+    signers = [ours, *(signer for signer in (siggen, clusterfuzz) if find_spec(signer.__name__))]
+    labels = scored_labels()
+    paths = [PASTES / label["file"] for label in labels]
+    crashes = list(map(first_crash, paths))
+    print(
+        f"pastes with every field right: {sum(not wrong_fields(*pair) for pair in zip(labels, crashes, strict=True))} of {len(labels)}"
+    )
+    for signer in signers:
+        merged, pairs, false = pair_counts([label["group"] for label in labels], list(map(signer, paths, crashes)))
+        print(f"{signer.__name__:12} merges {merged} of {pairs} same-bug pairs, and {false} falsely")
+    if len(sys.argv) > 1:
+        paths = sorted(Path(sys.argv[1]).glob("*/*"))
+        buckets, crashes = [path.parent.name for path in paths], list(map(first_crash, paths))
+        print(f"traces with frames: {sum(bool(crash and crash.frames) for crash in crashes)} of {len(paths)}")
+        for signer in signers:
+            print(
+                "{:12} BCubed precision {:.3f}, recall {:.3f}, F {:.3f}".format(
+                    signer.__name__, *bcubed(buckets, list(map(signer, paths, crashes)))
+                )
+            )
+        print(f"related crashes, recall@1: {recall_at_1(buckets, crashes):.3f}")
+
+
+if __name__ == "__main__":
+    main()
