@@ -34,6 +34,12 @@ class Frame:
     cycle_repeats: int = 0  # which followed that many more times and was folded away
 
 
+def page_offset(frame: Frame) -> int | None:
+    """The low bits of an address, which survive ASLR and are in every trace format."""
+    place = frame.offset if frame.address is None else frame.address
+    return None if place is None else place & 0xFFF
+
+
 @dataclass
 class PythonFrame:
     """Stacks list these innermost first too."""

@@ -1,6 +1,7 @@
 """Take credentials and tensor values out of a crash, before it is stored."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import replace
 
 from crashtriage.model import Crash
@@ -16,7 +17,7 @@ _ALLOWED_VARIABLES = re.compile(
 _ADDRESS_VARIABLE = re.compile(r"_(ADDR|HOST|HOSTID|URL|COMM_ID)$")
 _IDENTITY_VARIABLES = ("USER", "LOGNAME", "SUDO_USER", "HOME", "HOSTNAME", "SLURMD_NODENAME", "MASTER_ADDR")
 _SECRET_WORD = (
-    r"(?:token|secret|passw(?:or)?d|passphrase|credentials?|cookie|authorization|(?<![a-z])(?:pass|auth|pat|sig)"
+    r"(?:token|secret|passw(?:or)?d|passphrase|credentials?|cookie|authorization|(?<![a-z])(?:auth|pat|sig)|(?-i:(?<=_)PASS)|(?<=-)pass"
     r"|(?:api|access|private|secret|license|account|auth|session|client|wandb|ngc)[-_ ]?key(?:[-_]?id)?|(?<=[-_])(?:key|pwd)|amz-signature)"
 )
 _SECRET_VARIABLE = re.compile(r"(?i)token|secret|passw|credential|key|auth|cookie|_pat$|_pass$|_pwd$|dsn")
@@ -50,7 +51,10 @@ _TENSOR_RULES = [
     ((".",), rf"(?<![\w.])(?:{_NUMBER}f?[\s,\[\]]{{1,12}}){{3,}}(?:{_NUMBER})?", "<values> "),
     ((".",), rf"^[\s\[]{{0,40}}{_NUMBER}(?:[\s,]{{1,12}}{_NUMBER})?[\],]{{0,9}}$", "<values>"),
 ]
-_ALL_RULES = [(words, re.compile(pattern), replacement) for words, pattern, replacement in _RULES + _TENSOR_RULES]
+_SECRET_PATTERNS, _TENSOR_PATTERNS = (
+    [(words, re.compile(pattern), new) for words, pattern, new in rules] for rules in (_RULES, _TENSOR_RULES)
+)
+_MAY_SHOW_TENSORS = frozenset(("log_tail", "earlier_errors", "line", "message", "text", "expression", "ir", "name"))
 _KEY_MATERIAL = re.compile(r"[A-Za-z0-9+/]{60,}={0,2}")
 _SYMBOLS = frozenset(("function", "module", "build_id", "sha256", "id", "kind", "origin", "time"))
 _SHORTEST_SECRET = 6
@@ -72,7 +76,8 @@ def scrub(crash: Crash) -> Crash:
             return printable(text)
         for secret in secrets:
             text = text.replace(secret, REDACTED)
-        return printable(text if field == "source" and text == crash.source else scrub_text(text))
+        text = text if field == "source" and text == crash.source else scrub_text(text)
+        return printable(_rewritten(text, _TENSOR_PATTERNS) if field in _MAY_SHOW_TENSORS else text)
 
     environment = replace(
         crash.environment,
@@ -126,8 +131,12 @@ def scrub_text(text: str) -> str:
         and not text.isupper()
     ):
         return REDACTED
+    return _rewritten(text, _SECRET_PATTERNS)
+
+
+def _rewritten(text: str, rules: Iterable[tuple[tuple[str, ...], re.Pattern[str], str]]) -> str:
     lower = text.lower()
-    for words, pattern, replacement in _ALL_RULES:
+    for words, pattern, replacement in rules:
         for word in words:
             if word in lower:
                 text = pattern.sub(replacement, text)

@@ -18,9 +18,8 @@ class Search:
 
     def run(self, suspects: Collection[str]) -> None:
         self._around(suspects)
-        self._trim(lambda nodes, count: nodes[len(nodes) - count :])
-        self._trim(lambda nodes, count: nodes[:count])
-        self._try(self.best, operators(self.best.graph)[1:-1], bypass=True)
+        self._most_removable(operators(self.best.graph)[:0:-1], bypass=False)
+        self._most_removable(operators(self.best.graph)[:-1], bypass=False)
         before = None
         while before != size(self.best):
             before, number = size(self.best), 0
@@ -55,33 +54,30 @@ class Search:
                 if made.intersection(reads(node)) or read.intersection(node.output)
             }
 
-    def _trim(self, end: Callable[[list[int], int], list[int]]) -> None:
-        """Bisect for the most nodes that can go from one end."""
-        base = self.best
-        nodes = operators(base.graph)
-        possible, impossible = 0, len(nodes)
+    def _most_removable(self, nodes: list[int], bypass: bool, number: int = 0) -> int:
+        """Bisect for how many of these, from the first on, can go together."""
+        base, possible, impossible = self.best, 0, len(nodes) + 1
+        # Between two parts of a pattern, all or nothing is the likeliest answer.
+        guesses = [len(nodes), 1] if bypass else []
         while impossible - possible > 1:
-            count = (possible + impossible) // 2
-            if self._try(base, end(nodes, count), bypass=False):
+            count = guesses.pop(0) if guesses else (possible + impossible) // 2
+            if self._try(base, nodes[:count], bypass, number):
                 possible = count
             else:
                 impossible = count
+        return possible
 
     def _thin(self, number: int) -> None:
-        """Take out runs of nodes, halving their length down to single ones."""
-        length = len(self._removable(number))
-        while length > 1 or (length == 1 and number):
-            length = (length + 1) // 2
-            end = len(self._removable(number))
-            while end > 0:
-                start = max(end - length, 0)
-                run = self._removable(number)[start:end]
-                # A subgraph's inputs are fixed by its operator, so nothing in it can be cut loose.
-                if not self._try(self.best, run, True, number) and not number and length <= 2:
-                    self._try(self.best, run, bypass=False)
-                end = start
-            if length == 1:
-                return
+        """From the end, bypass the longest run that can go, and keep the node before it."""
+        end = len(self._removable(number))
+        while end > 0:
+            before = self._removable(number)[:end]
+            end -= self._most_removable(before[:0:-1], True, number)
+            kept = self._removable(number)[end - 1 : end] if end else []
+            # A subgraph's inputs are fixed, so nothing in it can be cut loose.
+            if not self._try(self.best, kept, True, number) and not number:
+                self._try(self.best, kept, bypass=False)
+            end -= 1
 
     def _removable(self, number: int) -> list[int]:
         graph = list(all_graphs(self.best.graph))[number]

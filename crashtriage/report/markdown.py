@@ -83,7 +83,7 @@ def _context(case: Case, tracker: Tracker, budget: _Budget, reduction: list[str]
 def issue_text(case: Case, template: str | None = None, reduction: list[str] | None = None) -> str:
     """`reduction` is the text of a model that `reduce` made."""
     case = anonymised(case)
-    tracker = Tracker(template, "you chose it") if template in TEMPLATES else choose_tracker(case)
+    tracker = Tracker(template, "you asked for this template") if template in TEMPLATES else choose_tracker(case)
     own = Path(template) if template and template not in TEMPLATES else None
     if own and not own.is_file():
         raise UserError(

@@ -23,7 +23,7 @@ def _native_line(index: int, frame: Frame, name: str | None) -> str:
     cycle = f"\n    ... the last {counted(frame.cycle_length, 'frame')} again, {frame.cycle_repeats} more times" * bool(
         frame.cycle_repeats
     )
-    return f"#{index:<2} {address}{name or '??'}{flags}  {place}".rstrip() + cycle
+    return f"#{index:<2} {address}{name or '??'}{flags}  {shortened(place, 100)}".rstrip() + cycle
 
 
 def _python_line(frame: PythonFrame, whole_path: bool) -> str:
@@ -82,7 +82,15 @@ def other_threads(threads: list[Thread], most_threads: int, most: int, width: in
     lines = []
     for stack, (first, *others) in list(alike.items())[:most_threads]:
         heading = " ".join(
-            filter(None, ["Thread", str(first.id or ""), first.name, first.pid and f"of process {first.pid}"])
+            filter(
+                None,
+                [
+                    "Thread",
+                    str(first.id or ""),
+                    shortened(first.name or "", 40),
+                    first.pid and f"of process {first.pid}",
+                ],
+            )
         )
         lines += [heading + (f", and {len(others)} more like it" if others else "") + ":", stack, ""]
     return lines[:-1] + [f"... {len(alike) - most_threads} more stacks left out"] * (len(alike) > most_threads)

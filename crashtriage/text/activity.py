@@ -41,6 +41,9 @@ def progress_before(lines: list[str], start: int, end: int) -> Progress:
             found.position, found.done = index, marker.done
             _describe(found, marker, line, lines[start:index])
             break
+    # Applications borrow TensorRT's logger, so without a marker only its own tag makes a line a compiler's.
+    if found.position < 0 and not re.search(r"\[(TRT|TensorRT)\]|orch.[Tt]ensor", found.activity.line or ""):
+        found.activity.line = None
     return found
 
 

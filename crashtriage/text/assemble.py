@@ -4,13 +4,12 @@ from dataclasses import dataclass, fields, is_dataclass
 from itertools import islice
 from typing import Any
 
-from crashtriage.model import Crash, Frame
+from crashtriage.model import Crash, Frame, page_offset
 from crashtriage.text.markers import log_level, marker_for
 from crashtriage.text.traces.piece import Piece, Trust
 
 _SEVERITY = ("incomplete", "exception", "hang", "killed", "crash")
 _ADJACENT = 6  # lines
-_PAGE_MASK = 0xFFF
 
 
 @dataclass
@@ -28,12 +27,11 @@ def assemble(pieces: list[Piece], lines: list[str]) -> list[Event]:
             _merge(events[-1], piece)
         else:
             events.append(Event(piece.start, piece.end, piece.crash, piece.trust))
-    distinct: dict[object, Event] = {}
-    for index, event in enumerate(events):
-        following = events[index + 1] if index + 1 < len(events) else None
-        if event.crash.kind != "exception" or not _survived(event, following, lines):
-            distinct.setdefault(_identity(event), event)
-    told = list(distinct.values())
+    told = [
+        event
+        for event, following in zip(events, [*events[1:], None], strict=False)
+        if event.crash.kind != "exception" or not _survived(event, following, lines)
+    ]
     # A heading often quotes the last line of the trace below it.
     detailed = {event.crash.signal for event in told if event.crash.frames or event.crash.python_frames}
     return [event for event in told if not (_is_bare(event, lines) and event.crash.signal in detailed)]
@@ -59,25 +57,12 @@ def _survived(event: Event, following: Event | None, lines: list[str]) -> bool:
     return any(marker and marker.done for marker in after)
 
 
-def _identity(event: Event) -> object:
-    crash = event.crash
-    frames = tuple((frame.function, _position(frame)) for frame in crash.frames)
-    python = tuple((frame.file, frame.line) for frame in crash.python_frames)
-    failure = crash.assertion.expression if crash.assertion else crash.exception and crash.exception.message
-    return (crash.signal, frames, python, failure) if frames or python or failure else event.start
-
-
-def _position(frame: Frame) -> int | None:
-    place = frame.address if frame.address is not None else frame.offset
-    return None if place is None else place & _PAGE_MASK
-
-
 def _same_stack(first: list[Frame], second: list[Frame]) -> bool:
     """Two printings of one stack agree frame by frame, after the frames of a handler or of a throw."""
 
     def agree(one: Frame, other: Frame) -> bool:
-        if _position(one) is not None and _position(other) is not None:
-            return _position(one) == _position(other)
+        if page_offset(one) is not None and page_offset(other) is not None:
+            return page_offset(one) == page_offset(other)
         return one.function is not None and one.function.partition("(")[0] == (other.function or "").partition("(")[0]
 
     one, other = (
@@ -144,9 +129,9 @@ def _named(frames: list[Frame]) -> int:
 
 
 def _lend_modules(frames: list[Frame], other_printing: list[Frame]) -> None:
-    modules = {_position(frame): frame.module for frame in other_printing if _position(frame) is not None}
+    modules = {page_offset(frame): frame.module for frame in other_printing if page_offset(frame) is not None}
     for frame in frames:
-        frame.module = frame.module or modules.get(_position(frame))
+        frame.module = frame.module or modules.get(page_offset(frame))
 
 
 def fill_gaps(known: Any, new: Any) -> None:

@@ -25,12 +25,11 @@ _LOOKALIKES = {
 _PAGER = re.compile(r"-{2,3}Type <\w+> [^\n]{0,80}?(?:paging|quit)-{2,3}(?:[cq]$)?", re.MULTILINE)
 _TAGS = re.compile(r"</?(?:details|summary|pre|code|p|blockquote)>|<br ?/?>")
 _MARKDOWN_ESCAPE = re.compile(r"\\([_*#<>\[\]`~])")
-_AUTOLINK = re.compile(r"^(frame )?[\w.-]{1,100}/[\w.-]{1,100}(?=#\d)")
+_AUTOLINK = re.compile(r"^(\s*(?:frame )?)[\w.-]{1,100}/[\w.-]{1,100}(?=#\d)")
 _TIME = r"\d\d:\d\d:\d\d(?:[.,]\d+)?"
 _PREFIX = re.compile(
-    rf"""(?:
-      [ ]{{0,3}}>(?![>=]|\S*>)[ ]? | >(?=>\ |>$)                          # quoting
-    | \[?\d{{4}}[-/]\d\d[-/]\d\d[T\ _]{_TIME}(?:Z|\ ?[+-]\d\d:?\d\d|\ UTC)?\]?:?(?:\ std(?:out|err)\ [FP])?(?:\ -|\ \|)?(?:[ \t]|$)
+    rf"""(?:\ {{0,16}}(?=\[|\d{{4}}-|\())?(?:
+      \[?\d{{4}}[-/]\d\d[-/]\d\d[T\ _]{_TIME}(?:Z|\ ?[+-]\d\d:?\d\d|\ UTC)?\]?:?(?:\ std(?:out|err)\ [FP])?(?:\ -|\ \|)?(?:[ \t]|$)
     | \[(?:\d\d/\d\d/\d{{4}}-)?{_TIME}\](?:\ |$) | {_TIME}\ | \[\ *\d+\.\d+\]\ | \[\w{{3}}\ \w{{3}}\ +\d+\ {_TIME}\ \d{{4}}\]\ #
     | \w{{3}}\ +\d+\ {_TIME}\ (?:[\w.-]+\ [\w.@-]+(?:\[\d+\])?:(?:\ |$))?  # syslog
     | \[?[IWEF]\d{{4}}\ {_TIME}\ +\d+\ [\w./-]+:\d+\]\ (?=\ *(?:@|\*|PC:))  # glog, around a trace
@@ -43,10 +42,11 @@ _PREFIX = re.compile(
     )""",
     re.VERBOSE,
 )
+_QUOTE_MARKS = re.compile(r"(?:\s{0,16}>(?![>=]\S)){1,8} ?")
 _RANK = re.compile(r"\[(?:rank|default|\d+,)(\d+)\]|^(\d+): ")
 _ANCHOR = re.compile(r"#0 +0x[0-9a-f]{6}|frame #0: |Fatal Python error: |Traceback \(most|terminate called |\*\*\* SIG")
 _LINE_START = re.compile(
-    r"\s*(?:#\d+\s|frame #|\d+# |\[[\d\w]|File \"|@ |Thread \d|\(gdb\)|No (?:locals|symbol)|[A-Z]+:|```|Segmentation|Aborted|Killed"
+    r"(?:> )*\s*(?:#\d+\s|frame #|\d+# |\[[\dA-Z]|File \"|@ |Thread \d|\(gdb\)|No (?:locals|symbol)|[A-Z]+:|```|Segmentation|Aborted|Killed"
     r"|&&&&|/\S+\(|\d+ +0x|==\d+==|\w+ = |\*\*\*)"
 )
 _NARROWEST_TERMINAL = 40
@@ -63,7 +63,7 @@ def clean(text: str) -> Lines:
     raw = [
         line if len(line) <= LONGEST_LINE else line[: LONGEST_LINE - 2000] + line[-2000:] for line in text.split("\n")
     ]
-    labelled = [_without_prefixes(_unquoted(line)) for line in _unwrapped(raw)]
+    labelled = _without_prefixes(_unwrapped(raw))
     lines = Lines()
     lines.ranks = {}
     for label, line in _regrouped(labelled):
@@ -75,6 +75,8 @@ def clean(text: str) -> Lines:
 
 
 def _plain(text: str) -> str:
+    if '{"log":' in text:
+        text = "\n".join(map(_json_log, text.split("\n")))
     text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n").replace("\0", "")
     if any(mark in text for mark in ("\x1b", "^[", "␛", "\ufffd", "\\")):
         text = _ESCAPES.sub("", text)
@@ -89,15 +91,13 @@ def _plain(text: str) -> str:
         text = html.unescape(text)
     if "\\_" in text or "\\#" in text:
         text = _MARKDOWN_ESCAPE.sub(r"\1", text)
-    if '{"log":' in text:
-        text = "\n".join(map(_json_log, text.split("\n")))
     return _PAGER.sub("", text) if "--Type <" in text else text
 
 
 def _json_log(line: str) -> str:
     """Docker's own log files."""
     try:
-        return _ESCAPES.sub("", json.loads(line)["log"]).rstrip("\r\n") if line.startswith('{"log":') else line
+        return str(json.loads(line)["log"]).rstrip("\r\n") if line.startswith('{"log":') else line
     except (ValueError, TypeError, RecursionError):
         return line
 
@@ -112,14 +112,17 @@ def _unwrapped(lines: list[str]) -> list[str]:
         if sum(max(widths[max(index - 2, 0) : index + 3]) > width for index in full) > len(full) // 8:
             continue
         cuts = {index for index in full if _runs_on(lines[index], lines[index + 1])}
-        if len(cuts) >= max(2, len(full) // 2):
+        # An editor wraps at words, so its lines also run on short of the width; the parsers rejoin those.
+        short = [index for index, length in enumerate(widths[:-1]) if width - 20 < length < width]
+        at_words = sum(lines[index + 1][:1] != " " and _runs_on(lines[index], lines[index + 1]) for index in short)
+        if len({lines[index] for index in cuts}) >= 2 and len(cuts) >= len(full) // 2 and len(cuts) > at_words:
             pieces = (line if index in cuts else line + "\n" for index, line in enumerate(lines))
             return [line[:LONGEST_LINE] for line in "".join(pieces).split("\n")]
     return lines
 
 
 def _runs_on(line: str, following: str) -> bool:
-    starts_alike = following[:4] == line[:4]
+    starts_alike = following[:6] == line[:6]
     fresh = starts_alike or _LINE_START.match(following) or _PREFIX.match(following)
     return bool(following) and not line.endswith("   ") and not fresh
 
@@ -129,24 +132,31 @@ def _unquoted(line: str) -> str:
     bare = line.lstrip()
     if not bare or bare[0] not in "`~\"'" and bare[-1] != "`":
         return line
-    if bare.startswith(("```", "~~~")):
-        return bare.strip("`~") if " " in bare.strip("`~ ") else ""
+    if bare.startswith("```") or bare == "~~~":
+        return bare.strip("`") if " " in bare.strip("` ") else ""
     if bare[0] in "\"'" and bare.removesuffix(",").endswith(bare[0]) and not re.match(r'"[^"]*": ', bare):
         return bare.removesuffix(",")[1:-1].removesuffix("\\n").replace('\\"', '"')
     return line.rstrip("`").removeprefix("`") if bare[0] == "`" or bare.count("`") in (1, 3) else line
 
 
-def _without_prefixes(line: str) -> tuple[str, str]:
-    label, quoted = "", False
-    for _ in range(8):
-        match = _PREFIX.match(line) or (line.startswith("    [") and _PREFIX.match(line := line.lstrip()))
-        if not match:
-            break
-        label += match["label"] or ""
-        line, quoted = line[match.end() :], True
-    if "#" in line[:120]:
-        line = _AUTOLINK.sub(r"\1", line)
-    return label.strip(), _unquoted(line) if quoted else line
+def _without_prefixes(lines: list[str]) -> list[tuple[str, str]]:
+    """Each line, after the label of the process that printed it."""
+    labelled, in_name = [], False
+    for line in map(_unquoted, lines):
+        label, whole, quoted = "", line, False
+        for _ in range(8):
+            # A wrapped C++ name may also go on with `>`, but then it follows an unquoted line of that name.
+            marks = _QUOTE_MARKS.match(line) if ">" in line[:20] and not in_name else None
+            match = marks or _PREFIX.match(line)
+            if not match:
+                break
+            label += "" if marks else match["label"] or ""
+            line, quoted = line[match.end() :], quoted or bool(marks)
+        if "#" in line[:120] and "/" in line[:120]:
+            line = _AUTOLINK.sub(r"\1", line)
+        in_name = not quoted and ("<" in line or in_name) and ("::" in line or line.endswith(">"))
+        labelled.append((label.strip(), line if line is whole else _unquoted(line)))
+    return labelled
 
 
 def _regrouped(labelled: list[tuple[str, str]]) -> list[tuple[str, str]]:

@@ -64,13 +64,13 @@ class Model:
 def _split(text: str) -> list[str]:
     names, current = [], ""
     opened: list[bool] = []  # for each open bracket, whether it is part of a name
-    for token in re.findall(r"PWN\(|, | \+ | \|\| |[()\[\]]|[^P,()\[\] ]+|.", text):
+    for token in re.findall(r"PWN\(|, ?| \+ | \|\| |[()\[\]]|[^P,()\[\] ]+|.", text):
         if token in ("PWN(", "(", "["):
             opened.append(token != "PWN(")
             current += token * opened[-1]
         elif token in (")", "]"):
             current += token * (opened.pop() if opened else True)
-        elif token in (", ", " + ", " || ") and not (opened and opened[-1]):
+        elif token in (",", ", ", " + ", " || ") and not (opened and opened[-1]):
             names.append(current)
             current = ""
         else:

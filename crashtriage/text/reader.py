@@ -5,7 +5,7 @@ import hashlib
 from typing import BinaryIO
 
 from crashtriage.errors import UserError
-from crashtriage.model import Crash
+from crashtriage.model import Crash, page_offset
 from crashtriage.text.activity import Progress, progress_before
 from crashtriage.text.assemble import Event, assemble, fill_gaps
 from crashtriage.text.clean import Lines, clean
@@ -15,7 +15,7 @@ from crashtriage.text.traces.endings import signal_in_prose
 from crashtriage.text.traces.scan import find_pieces
 from crashtriage.text.traces.segment_dump import segment_in
 
-MOST_CRASHES = 1000
+MOST_CRASHES = 10_000
 _OVERFLOW_NOTE = "This log has more alarming passages than are read; split it to see the crashes in its middle."
 
 
@@ -29,8 +29,8 @@ def read_text(stream: BinaryIO) -> list[Crash]:
     text = "\n".join(lines)
     events = assemble(find_pieces(lines, text), lines)
     if len(events) > MOST_CRASHES:
-        raise UserError(f"this text holds over {MOST_CRASHES} distinct crashes. Split it into smaller files.")
-    shared = Crash("crash", segment=segment_in(text) if len(events) <= 1 else None, notes=[_OVERFLOW_NOTE] * overflowed)
+        raise UserError(f"this text holds over {MOST_CRASHES:,} crashes. Split it into smaller files.")
+    shared = Crash("crash", segment=segment_in(text), notes=[_OVERFLOW_NOTE] * overflowed)
     crashes = _with_activity(events, lines) or _unfinished(lines, shared)
     if crashes:
         add_context(shared, lines)
@@ -40,6 +40,7 @@ def read_text(stream: BinaryIO) -> list[Crash]:
         crash.id = hashlib.sha256(content + str(index).encode()).hexdigest()[:16]
         crash.environment = shared.environment
         fill_gaps(crash, shared)
+        crash.segment = shared.segment if len(crashes) == 1 else None
     if len(crashes) == 1 and crashes[0].signal is None and crashes[0].kind in ("crash", "incomplete"):
         _trust_the_reporter(crashes[0], text)
     return crashes
@@ -47,6 +48,7 @@ def read_text(stream: BinaryIO) -> list[Crash]:
 
 def _with_activity(events: list[Event], lines: Lines) -> list[Crash]:
     start = 0
+    crashes: dict[object, Crash] = {}
     for event in events:
         progress = progress_before(lines, start, event.start)
         if progress.position < 0 and len(events) == 1:
@@ -57,7 +59,20 @@ def _with_activity(events: list[Event], lines: Lines) -> list[Crash]:
         if event.crash.process.rank is None:
             event.crash.process.rank = lines.ranks.get(event.start)
         start = event.end
-    return [event.crash for event in events]
+        crashes.setdefault(_identity(event.crash), event.crash)
+    return list(crashes.values())
+
+
+def _identity(crash: Crash) -> object:
+    """One crash printed twice is one crash, as when every rank prints it or a reply quotes it."""
+    frames = tuple((frame.function, page_offset(frame)) for frame in crash.frames)
+    python = tuple((frame.file, frame.line) for frame in crash.python_frames)
+    failure = crash.assertion.expression if crash.assertion else crash.exception and crash.exception.message
+    return (
+        (crash.signal, frames, python, failure)
+        if frames or python or failure
+        else (crash.signal, crash.activity.line, crash.process.pid)
+    )
 
 
 def _unfinished(lines: Lines, shared: Crash) -> list[Crash]:

@@ -60,7 +60,7 @@ def find_known(crash: Crash, verdict: Verdict, entries: Iterable[Known]) -> list
         [*filter(None, (*failure, crash.abort_message)), *crash.earlier_errors, *crash.environment.mismatches]
     )
     frames = "\n".join(frame.function or "" for frame in crash.frames[:_TOP_FRAMES])
-    operators = {layer.op for group in crash.activity.layer_groups for layer in group}
+    operators = {layer.op for group in crash.activity.layer_groups for layer in group if layer.op}
 
     def holds(symptom: Symptom) -> bool:
         exact = (

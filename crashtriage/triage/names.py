@@ -36,7 +36,7 @@ def normalise(function: str) -> Name:
         return f"operator\0{len(operators) - 1}\0"
 
     outer, closure = _outside_brackets(
-        _OPERATOR.sub(shield, function[:_LONGEST]).replace("(anonymous namespace)::", "")
+        _OPERATOR.sub(shield, function[:_LONGEST]).replace("(anonymous namespace)::", "").replace(")const", ")")
     )
     words = _NOISE.sub("", outer).split() or [""]
     base = re.sub("\0(\\d+)\0", lambda match: operators[int(match[1])], words[-1]).lstrip("*&").rstrip(":")

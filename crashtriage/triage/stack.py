@@ -7,12 +7,11 @@ from dataclasses import dataclass, field, replace
 from itertools import takewhile
 
 from crashtriage.case import Blame, Fate
-from crashtriage.model import SIGNAL_FRAME, Crash, Frame
+from crashtriage.model import SIGNAL_FRAME, Crash, Frame, page_offset
 from crashtriage.triage.names import Name, module_stem, normalise, wrapped_name
 from crashtriage.triage.rules import RULES, frame_rule
 
 DEEPEST = 200
-_PAGE_MASK = 0xFFF  # these bits of an address survive ASLR
 _LOWEST_CODE, _IMAGE_SIZE = 1 << 16, 16 << 20
 _ANCHOR_REACH = 4
 _FEWEST_WEAK = 3
@@ -38,9 +37,9 @@ class Judged:
     def token(self) -> str | None:
         if self.name and not self.by_address:
             return self.name.base + self.name.closure
-        place = self.frame.address if self.frame.address is not None else self.frame.offset
+        place = page_offset(self.frame)
         owner = self.name.base if self.name else module_stem(self.frame.module or "")
-        return None if place is None else f"{owner}+{place & _PAGE_MASK:03x}"
+        return None if place is None else f"{owner}+{place:03x}"
 
     @property
     def by_address(self) -> bool:

@@ -18,7 +18,7 @@ _CALL_PLUMBING = (
     "<listcomp>",
     "<dictcomp>",
     "<setcomp>",
-    "_call_with_frames_removed",
+    "import_module",
 )
 _PYTHON_DEPTH = 3
 
@@ -80,11 +80,17 @@ def _layers(crash: Crash) -> Evidence | None:
 
 def _python_token(frame: PythonFrame) -> str:
     # A library's lines move with its releases; the user's tell two faults in one function apart.
-    return f"{os.path.basename(frame.file)}:{frame.function}" + ("" if is_installed(frame) else f":{frame.line}")
+    if is_installed(frame):
+        return f"{_INSTALLED.split(frame.file)[-1]}:{frame.function}"
+    return f"{os.path.basename(frame.file)}:{frame.function}:{frame.line}"
 
 
 def _python(crash: Crash) -> Evidence | None:
-    frames = [frame for frame in crash.python_frames if frame.function not in _CALL_PLUMBING][:_PYTHON_DEPTH]
+    frames = [
+        frame
+        for frame in crash.python_frames
+        if frame.function not in _CALL_PLUMBING and not frame.file.startswith("<frozen")
+    ][:_PYTHON_DEPTH]
     users = next((index for index, frame in enumerate(frames) if not is_installed(frame)), len(frames))
     tokens = list(dict.fromkeys(_python_token(frame) for frame in frames[: users + 1]))
     if frames and frames[0].file in ("<string>", "<stdin>"):

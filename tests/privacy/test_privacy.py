@@ -1,9 +1,14 @@
 import pytest
 
-from crashtriage.privacy.secrets import scrub_text
+from crashtriage.model import Crash
+from crashtriage.privacy.secrets import scrub
 from tests.support import FIXTURES, PYTHON, SEGFAULT, crashtriage, latest_crash
 
 TOKEN = "hf_" + "aB3dE6gH9jK2mN5pQ8sT1vW4yZ7bC0eF"
+
+
+def scrubbed(line):
+    return scrub(Crash("crash", log_tail=[line])).log_tail[0]
 
 
 @pytest.mark.parametrize(
@@ -21,7 +26,7 @@ TOKEN = "hf_" + "aB3dE6gH9jK2mN5pQ8sT1vW4yZ7bC0eF"
     ],
 )
 def test_secrets_go(line):
-    assert "s3cr3t" not in scrub_text(line)
+    assert "s3cr3t" not in scrubbed(line)
 
 
 @pytest.mark.parametrize(
@@ -35,7 +40,7 @@ def test_secrets_go(line):
     ],
 )
 def test_tensor_values_go(line):
-    assert "1870" not in scrub_text(line)
+    assert "1870" not in scrubbed(line)
 
 
 @pytest.mark.parametrize(
@@ -49,7 +54,7 @@ def test_tensor_values_go(line):
     ],
 )
 def test_evidence_stays(line):
-    assert scrub_text(line) == line
+    assert scrubbed(line) == line
 
 
 def test_nothing_secret_reaches_the_store_or_the_report(store_home, tmp_path):
