@@ -107,9 +107,8 @@ def main():
     labels = scored_labels()
     paths = [PASTES / label["file"] for label in labels]
     crashes = list(map(first_crash, paths))
-    print(
-        f"pastes with every field right: {sum(not wrong_fields(*pair) for pair in zip(labels, crashes, strict=True))} of {len(labels)}"
-    )
+    right = sum(not wrong_fields(*pair) for pair in zip(labels, crashes, strict=True))
+    print(f"pastes with every field right: {right} of {len(labels)}")
     for signer in signers:
         merged, pairs, false = pair_counts([label["group"] for label in labels], list(map(signer, paths, crashes)))
         print(f"{signer.__name__:12} merges {merged} of {pairs} same-bug pairs, and {false} falsely")

@@ -86,7 +86,7 @@ class Capture:
         main = state.executable
         crash.signal = signal_name(state.signal.number) if state.signal else None
         crash.modules = [Module(m.path, m.base, m.build_id, m.problem) for m in state.space.modules if m.path != VDSO]
-        variables = attempt(lambda: glibc.environment(reader, main.name if main else "libc."), {})
+        variables: dict[str, str] = attempt(lambda: glibc.environment(reader, main.name if main else "libc."), {})
         path = main.path if main else None
         crash.process = Process(state.pid, state.name, state.arguments, path, variables.get("PWD"), rank_in(variables))
         crash.environment = describe_environment(state, variables)

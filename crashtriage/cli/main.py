@@ -45,7 +45,8 @@ def _status() -> int:
         say(str(error))
     except OSError as error:
         say(
-            f"{error.filename or 'a system call failed'}: {error.strerror}. Check the path, its permissions and the free space."
+            f"{error.filename or 'a system call failed'}: {error.strerror}. "
+            f"Check the path, its permissions and the free space."
         )
     except KeyboardInterrupt:
         return 128 + signal.SIGINT

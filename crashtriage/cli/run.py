@@ -48,7 +48,7 @@ def run(
             raise UserError(f"{path} is a folder. Give a file's name.")
         path.parent.mkdir(parents=True, exist_ok=True)
     filed: list[Filed] = []
-    launch = Launch(command, timeout, live or prompt, prompt, not no_trace, core and str(core))
+    launch = Launch(command, timeout, live or prompt, prompt, not no_trace, core)
     launch.on_crash = lambda crash: filed.append(_file(crash))
     launch.preload = (*_PRELOAD, *["crashtriage.report.markdown"] * bool(report))
     if verbose_compile:

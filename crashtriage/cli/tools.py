@@ -61,7 +61,6 @@ def doctor() -> None:
 
     results = list(checks())
     for check in results:
-        print(
-            f"{'ok' if check.passed else 'MISSING' if check.needed else 'note':<8}{check.name:<10}{one_line(check.detail)}"
-        )
+        state = "ok" if check.passed else "MISSING" if check.needed else "note"
+        print(f"{state:<8}{check.name:<10}{one_line(check.detail)}")
     raise typer.Exit(int(any(check.needed and not check.passed for check in results)))

@@ -67,7 +67,8 @@ def analyse_core(file: BinaryIO, modified: float, options: CoreOptions, unwinder
     )
     if core.size < core.full_size:
         crash.notes.append(
-            f"The core is truncated: {core.size:,} of {core.full_size:,} bytes. What is missing from this report was in "
+            f"The core is truncated: {core.size:,} of {core.full_size:,} bytes. "
+            f"What is missing from this report was in "
             "the lost part. Raise `ulimit -c` or systemd-coredump's ProcessSizeMax, or use `crashtriage run`."
         )
     # By descriptor, since an unpacked core has no name.

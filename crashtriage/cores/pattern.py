@@ -5,7 +5,9 @@ import resource
 from pathlib import Path
 
 _HANDLERS = {
-    "systemd-coredump": "to systemd-coredump. Analyse its files as they are: crashtriage analyze /var/lib/systemd/coredump",
+    "systemd-coredump": (
+        "to systemd-coredump. Analyse its files as they are: crashtriage analyze /var/lib/systemd/coredump"
+    ),
     "apport": "to apport. Analyse /var/crash/*.crash, or /var/lib/apport/coredump for programs that are not packaged",
     "abrt": "to ABRT. Analyse /var/spool/abrt/*/coredump*",
 }

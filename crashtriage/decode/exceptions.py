@@ -19,7 +19,7 @@ _FIXED_MESSAGES = ("std::bad_alloc", "std::bad_cast", "std::bad_function_call", 
 
 def current_exception(reader: Reader, dtv_pointer: int, frames: Sequence[StackFrame]) -> Thrown | None:
     """`dtv_pointer` is where the thread keeps glibc's table of thread-local blocks."""
-    blocks = attempt(lambda: _tls_blocks(reader, dtv_pointer), [])
+    blocks: list[int] = attempt(lambda: _tls_blocks(reader, dtv_pointer), [])
     for count in (_TLS_WORDS, _STATIC_TLS_WORDS):
         for thrown in valid(lambda header: _caught(reader, header), _block_pointers(reader, blocks, count)):
             return thrown

@@ -93,7 +93,7 @@ def _tensor_type(reader: Reader, address: int) -> str:
     ranked = reader.engaged(sizes + 24)
     if ranked:
         parts += [str(size) if size >= 0 else "*" for size in reader.integers(sizes)]
-        known = attempt(lambda: _strides(reader, strides), [])
+        known: list[int] = attempt(lambda: _strides(reader, strides), [])
         if known:
             parts.append(f"strides={known}")
     if reader.engaged(requires_grad + 1):

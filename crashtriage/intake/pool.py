@@ -3,7 +3,7 @@
 import multiprocessing
 import signal
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Generator
 from contextlib import closing, suppress
 from dataclasses import replace
 from multiprocessing.connection import Connection, wait
@@ -33,7 +33,9 @@ def _serve(
             connection.send_bytes(msgspec.msgpack.encode(result))
 
 
-def analyse_all(paths: list[str], options: CoreOptions, store: Store, jobs: int) -> Iterator[tuple[str, Result]]:
+def analyse_all(
+    paths: list[str], options: CoreOptions, store: Store, jobs: int
+) -> Generator[tuple[str, Result], None, None]:
     """In the order given."""
     tasks = deque((index, False) for index in range(len(paths)))
     busy: dict[Connection, tuple[int, bool]] = {}

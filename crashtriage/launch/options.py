@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from crashtriage.model import Crash
 
@@ -15,7 +16,7 @@ class Launch:
     live: bool = False
     prompt: bool = False
     trace: bool = True
-    core: str | None = None
+    core: Path | None = None
     trial: bool = False  # one of many runs: it gets no input, shows no output and leaves no process behind
     injected: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)  # for every crash of this run

@@ -8,7 +8,6 @@ import time
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 
 from crashtriage.capture.environment import add_this_machine, model_files
 from crashtriage.capture.evidence import Capture
@@ -117,7 +116,7 @@ class Recorder:
                 process.arguments, process.directory or ".", time.time()
             )
             if self._launch.core and not self.crashes:
-                core, self._launch.core = Path(self._launch.core), None
+                core, self._launch.core = self._launch.core, None
                 try:
                     keep_core(state, core)
                 except OSError as error:

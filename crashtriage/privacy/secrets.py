@@ -1,5 +1,6 @@
 """Take credentials and tensor values out of a crash, before it is stored."""
 
+import itertools
 import re
 from collections.abc import Iterable
 from dataclasses import replace
@@ -18,7 +19,8 @@ _ADDRESS_VARIABLE = re.compile(r"_(ADDR|HOST|HOSTID|URL|COMM_ID)$")
 _IDENTITY_VARIABLES = ("USER", "LOGNAME", "SUDO_USER", "HOME", "HOSTNAME", "SLURMD_NODENAME", "MASTER_ADDR")
 _SECRET_WORD = (
     r"(?:token|secret|passw(?:or)?d|passphrase|credentials?|cookie|authorization|(?<![a-z])(?:auth|pat|sig)|(?-i:(?<=_)PASS)|(?<=-)pass"
-    r"|(?:api|access|private|secret|license|account|auth|session|client|wandb|ngc)[-_ ]?key(?:[-_]?id)?|(?<=[-_])(?:key|pwd)|amz-signature)"
+    r"|(?:api|access|private|secret|license|account|auth|session|client|wandb|ngc)[-_ ]?key(?:[-_]?id)?"
+    r"|(?<=[-_])(?:key|pwd)|amz-signature)"
 )
 _SECRET_VARIABLE = re.compile(r"(?i)token|secret|passw|credential|key|auth|cookie|_pat$|_pass$|_pwd$|dsn")
 _SECRET_OPTION = re.compile(rf"(?i)--?[\w-]{{0,40}}{_SECRET_WORD}")
@@ -29,7 +31,8 @@ _RULES = [
     (("://",), r"(://)[^\s/]{1,2000}(?=@)", _KEEP_LABEL),
     (
         ("token", "secret", "pass", "credential", "cookie", "auth", "key", "pwd", "pat", "sig"),
-        rf"""(?i)({_SECRET_WORD}\\?["']?(?: ?= ?|: +|:(?=["']))|(?<![\w-])--?[\w-]{{0,40}}{_SECRET_WORD} +(?!-))(?![=:]){_VALUE}""",
+        rf"""(?i)({_SECRET_WORD}\\?["']?(?: ?= ?|: +|:(?=["']))"""
+        rf"""|(?<![\w-])--?[\w-]{{0,40}}{_SECRET_WORD} +(?!-))(?![=:]){_VALUE}""",
         _KEEP_LABEL,
     ),
     (("key=",), r"([?&]key=)[^\s&]+", _KEEP_LABEL),
@@ -99,9 +102,7 @@ def _is_allowed(name: str) -> bool:
 
 
 def _option_values(arguments: list[str]) -> list[str]:
-    values = [
-        value for option, value in zip(arguments, arguments[1:], strict=False) if _SECRET_OPTION.fullmatch(option)
-    ]
+    values = [value for option, value in itertools.pairwise(arguments) if _SECRET_OPTION.fullmatch(option)]
     pairs = (argument.partition("=") for argument in arguments)
     values += [value for name, _, value in pairs if _SECRET_OPTION.fullmatch("-" + name.lstrip("-"))]
     return [value for value in values if value and not value.startswith("--")]

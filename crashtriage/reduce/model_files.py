@@ -2,6 +2,7 @@
 
 import shutil
 from pathlib import Path
+from typing import Any
 
 import numpy
 import onnx
@@ -91,7 +92,8 @@ def with_random_weights(model: onnx.ModelProto) -> onnx.ModelProto | None:
             onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type)
         )
         tensor.CopyFrom(numpy_helper.from_array(values, tensor.name))
-    for part in (shareable, shareable.graph, *nodes):
+    annotated: list[Any] = [shareable, shareable.graph, *nodes]
+    for part in annotated:
         part.ClearField("doc_string")
         part.ClearField("metadata_props")
     return shareable if weights else None

@@ -92,12 +92,14 @@ class Reduction:
                 else f"it ends in {trial.description.removeprefix('a different ')}"
             )
             raise UserError(
-                f"{self._model} does not crash in a way that can be recognised: {how}. See what happens with `crashtriage run`."
+                f"{self._model} does not crash in a way that can be recognised: {how}. "
+                f"See what happens with `crashtriage run`."
             )
         signature = crashes[0].verdict.signature
         if len(crashes) < runs and self._repeat == 1:
             raise UserError(
-                f"{self._model} crashes only sometimes: {len(crashes)} of {runs} runs. Add --repeat 5 to try each cut five times."
+                f"{self._model} crashes only sometimes: {len(crashes)} of {runs} runs. "
+                f"Add --repeat 5 to try each cut five times."
             )
         self._tell(f"{signature.id}, {signature.title}, in {len(crashes)} of {runs} runs.")
         self._timeout = self._timeout or max(_TIMEOUT_FACTOR * slowest, _SHORTEST_TIMEOUT)

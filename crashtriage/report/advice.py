@@ -99,14 +99,14 @@ def _narrowing_steps(case: Case, diagnosis: Diagnosis, rerun: str) -> list[str]:
             f"Work around it by leaving that operator to Torch: {code(f'torch_executed_ops=[{crash.node.kind!r}]')}"
         )
     if component in _TENSORRT and (model := _onnx_model(case)):
-        steps.append(
-            f"{SHRINK}: {code(f'crashtriage reduce {shlex.quote(model)} --output small.onnx -- ' + command_line(case, '{}'), 1000)}"
-        )
+        shrink = f"crashtriage reduce {shlex.quote(model)} --output small.onnx -- {command_line(case, '{}')}"
+        steps.append(f"{SHRINK}: {code(shrink, 1000)}")
     elif component in _TENSORRT and crash.activity.layer_groups:
         steps.append(SHRINK + ": `crashtriage reduce MODEL.onnx --output small.onnx -- trtexec --onnx={} --verbose`")
     if crash.node and component == "torch" and crash.kind == "crash":
         steps.append(
-            f"Check that the memory behind the inputs of {code(crash.node.kind)} is still valid, as with `from_blob` or `frombuffer`."
+            f"Check that the memory behind the inputs of {code(crash.node.kind)} is still valid, as with "
+            f"`from_blob` or `frombuffer`."
         )
     if (
         component in (*_TENSORRT, "torch-tensorrt", "torch", "torch-jit")

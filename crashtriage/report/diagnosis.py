@@ -203,7 +203,8 @@ def diagnose(case: Case) -> Diagnosis:
         )
     if crash.activity.step == "applying min_block_size":
         found.suspected.append(
-            "The last node in the log only ends a list, and is no suspect. The crash came in the unlogged work after it."
+            "The last node in the log only ends a list, and is no suspect. "
+            "The crash came in the unlogged work after it."
         )
     if not masked and (crash.abort_message or "").startswith(
         ("free()", "malloc", "double free", "corrupted", "munmap", "realloc")

@@ -88,7 +88,7 @@ def other_threads(threads: list[Thread], most_threads: int, most: int, width: in
                     "Thread",
                     str(first.id or ""),
                     shortened(first.name or "", 40),
-                    first.pid and f"of process {first.pid}",
+                    f"of process {first.pid}" if first.pid else "",
                 ],
             )
         )

@@ -52,15 +52,15 @@ def _evidence(case: Case, diagnosis: Diagnosis) -> Iterator[tuple[str, str | Non
         yield "Last work", plain(work.removeprefix("it was "))
     elif crash.activity.line:
         yield "Last work", shortened(crash.activity.line, 160)
-    yield "Segment", crash.segment and segment_summary(crash.segment)
+    yield "Segment", segment_summary(crash.segment) if crash.segment else None
     caller = user_frame(crash)
-    yield "Called from", caller and f"{os.path.basename(caller.file)}:{caller.line} in {caller.function}"
+    yield "Called from", f"{os.path.basename(caller.file)}:{caller.line} in {caller.function}" if caller else None
     yield "Fault", None if diagnosis.masked else fault_sentence(crash)
     is_descendant = crash.process.arguments[1:] != crash.command[1:] and crash.process.name
     yield (
         "Process",
         plain(who(crash))
-        if is_descendant or crash.process.rank is not None or crash.kind != "crash" and crash.process.pid
+        if is_descendant or crash.process.rank is not None or (crash.kind != "crash" and crash.process.pid)
         else None,
     )
     yield (

@@ -67,7 +67,8 @@ def file_name(crash: Crash) -> str:
     """A core that is read again with its libraries or its log makes a second file, and the fuller one is used."""
     named = sum(frame.function is not None for frame in crash.frames)
     decoded = sum(part is not None for part in (crash.exception, crash.node, crash.segment))
-    return f"{crash.id}-{min(named + len(crash.frames) + len(crash.python_frames) + len(crash.log_tail) + decoded, 99999):05}.json"
+    fullness = named + decoded + len(crash.frames) + len(crash.python_frames) + len(crash.log_tail)
+    return f"{crash.id}-{min(fullness, 99999):05}.json"
 
 
 def encode(crash: Crash, summary: Summary) -> bytes:

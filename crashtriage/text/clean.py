@@ -29,8 +29,10 @@ _AUTOLINK = re.compile(r"^(\s*(?:frame )?)[\w.-]{1,100}/[\w.-]{1,100}(?=#\d)")
 _TIME = r"\d\d:\d\d:\d\d(?:[.,]\d+)?"
 _PREFIX = re.compile(
     rf"""(?:\ {{0,16}}(?=\[|\d{{4}}-|\())?(?:
-      \[?\d{{4}}[-/]\d\d[-/]\d\d[T\ _]{_TIME}(?:Z|\ ?[+-]\d\d:?\d\d|\ UTC)?\]?:?(?:\ std(?:out|err)\ [FP])?(?:\ -|\ \|)?(?:[ \t]|$)
-    | \[(?:\d\d/\d\d/\d{{4}}-)?{_TIME}\](?:\ |$) | {_TIME}\ | \[\ *\d+\.\d+\]\ | \[\w{{3}}\ \w{{3}}\ +\d+\ {_TIME}\ \d{{4}}\]\ #
+      \[?\d{{4}}[-/]\d\d[-/]\d\d[T\ _]{_TIME}(?:Z|\ ?[+-]\d\d:?\d\d|\ UTC)?\]?:?
+        (?:\ std(?:out|err)\ [FP])?(?:\ -|\ \|)?(?:[ \t]|$)
+    | \[(?:\d\d/\d\d/\d{{4}}-)?{_TIME}\](?:\ |$) | {_TIME}\ | \[\ *\d+\.\d+\]\ #
+    | \[\w{{3}}\ \w{{3}}\ +\d+\ {_TIME}\ \d{{4}}\]\ #
     | \w{{3}}\ +\d+\ {_TIME}\ (?:[\w.-]+\ [\w.@-]+(?:\[\d+\])?:(?:\ |$))?  # syslog
     | \[?[IWEF]\d{{4}}\ {_TIME}\ +\d+\ [\w./-]+:\d+\]\ (?=\ *(?:@|\*|PC:))  # glog, around a trace
     | \[[\d-]+\ {_TIME}\ [IWEF]\ \d+\ \d+\]\ [\w.]+:\d+:\ | \#\d+\ \d+\.\d+(?:\ |$)  # Ray, BuildKit
@@ -46,7 +48,8 @@ _QUOTE_MARKS = re.compile(r"(?:\s{0,16}>(?![>=]\S)){1,8} ?")
 _RANK = re.compile(r"\[(?:rank|default|\d+,)(\d+)\]|^(\d+): ")
 _ANCHOR = re.compile(r"#0 +0x[0-9a-f]{6}|frame #0: |Fatal Python error: |Traceback \(most|terminate called |\*\*\* SIG")
 _LINE_START = re.compile(
-    r"(?:> )*\s*(?:#\d+\s|frame #|\d+# |\[[\dA-Z]|File \"|@ |Thread \d|\(gdb\)|No (?:locals|symbol)|[A-Z]+:|```|Segmentation|Aborted|Killed"
+    r"(?:> )*\s*(?:#\d+\s|frame #|\d+# |\[[\dA-Z]|File \"|@ |Thread \d|\(gdb\)|No (?:locals|symbol)|[A-Z]+:"
+    r"|```|Segmentation|Aborted|Killed"
     r"|&&&&|/\S+\(|\d+ +0x|==\d+==|\w+ = |\*\*\*)"
 )
 _NARROWEST_TERMINAL = 40
@@ -130,7 +133,7 @@ def _runs_on(line: str, following: str) -> bool:
 def _unquoted(line: str) -> str:
     line = line.rstrip()
     bare = line.lstrip()
-    if not bare or bare[0] not in "`~\"'" and bare[-1] != "`":
+    if not bare or (bare[0] not in "`~\"'" and bare[-1] != "`"):
         return line
     if bare.startswith("```") or bare == "~~~":
         return bare.strip("`") if " " in bare.strip("` ") else ""

@@ -17,7 +17,8 @@ _PRODUCTS = {
     **{"onnxruntime": "onnxruntime", "onnx": "onnx"},
 }
 _FIELD = re.compile(
-    r"(?:\[\w+\] ){0,2}[-•*+# ]{0,8}(?P<name>[A-Za-z][\w /+-]{0,60}?)[* ]{0,4}(?:\([^:]{0,80}\))?[* ]{0,4}(?::|==)[* `]{0,9}"
+    r"(?:\[\w+\] ){0,2}[-•*+# ]{0,8}(?P<name>[A-Za-z][\w /+-]{0,60}?)[* ]{0,4}"
+    r"(?:\([^:]{0,80}\))?[* ]{0,4}(?::|==)[* `]{0,9}"
     r"(?P<value>[^\s*].{0,200})"
 )
 _VERSION = re.compile(r"v?(\d+(?:\.\d+)+(?:[.+]?[a-z][\w.+]*)?(?:\+[\w.]+)?)")
@@ -27,7 +28,8 @@ _TRTEXEC = re.compile(r"&&&& \w+ TensorRT[\w.-]* (?:\[TensorRT[\w-]* v(\d+)\] )?
 _LIBRARY_VERSION = re.compile(r"libnvinfer\.so\.(\d+\.\d+\.\d+)")
 _SETTING = re.compile(
     r"\b(min_block_size|workspace_size|truncate_(?:long_and_)?double|require_full_compilation|enabled_precisions|"
-    r'torch_executed_ops|optimization_level)"?(?: ?= ?|: )(\{[^{}\n]{0,100}\}|\[[^\[\]\n]{0,100}\]|\d+ << \d+|\d+|[Tt]rue|[Ff]alse)'
+    r'torch_executed_ops|optimization_level)"?(?: ?= ?|: )(\{[^{}\n]{0,100}\}|\[[^\[\]\n]{0,100}\]|\d+ << \d+'
+    r"|\d+|[Tt]rue|[Ff]alse)"
 )
 _SPEC_SETTING = re.compile(
     r'\s*(?:"|\[I\] )(Enabled Precision|Workspace Size|Precision|Workspace|Input build shape[^:"]*)"?: (.+)'

@@ -27,7 +27,8 @@ class Markers(Rule):
 MARKERS = load_rules(Path(__file__).with_name("markers.toml"), Markers)
 
 _LOGGER = re.compile(
-    r"\s*(?:\[(?:TRT|TensorRT)\] ?)?(?:\[(?P<letter>[VIWEFX!])\]|(?P<word>VERBOSE|INFO|WARNING|(?:INTERNAL_)?ERROR):(?= ))"
+    r"\s*(?:\[(?:TRT|TensorRT)\] ?)?(?:\[(?P<letter>[VIWEFX!])\]|(?P<word>VERBOSE|INFO|WARNING"
+    r"|(?:INTERNAL_)?ERROR):(?= ))"
     r"(?: \[TRT\])?(?! \[(?:Torch-|TRTorch))"
     r"|.{0,60}?(?P<level>GRAPH|DEBUG|INFO|WARNING|ERROR)[: -]{1,3}\[?(?:Torch-TensorRT|TRTorch|torch_tensorrt|root:)"
     r"|&&&& "

@@ -10,6 +10,7 @@ import msgspec
 from crashtriage.case import KnownMatch, Verdict
 from crashtriage.model import Crash
 from crashtriage.rule_files import Rule, load_rules
+from crashtriage.triage.stackless import failure_text
 
 CATALOGUE = Path(__file__).with_name("known.toml")
 _TOP_FRAMES = 12
@@ -52,12 +53,8 @@ def load_known(path: Path) -> list[Known]:
 
 
 def find_known(crash: Crash, verdict: Verdict, entries: Iterable[Known]) -> list[KnownMatch]:
-    failure = (
-        crash.exception and f"{crash.exception.type} {crash.exception.message}",
-        crash.assertion and crash.assertion.text,
-    )
     text = "\n".join(
-        [*filter(None, (*failure, crash.abort_message)), *crash.earlier_errors, *crash.environment.mismatches]
+        [failure_text(crash), crash.abort_message or "", *crash.earlier_errors, *crash.environment.mismatches]
     )
     frames = "\n".join(frame.function or "" for frame in crash.frames[:_TOP_FRAMES])
     operators = {layer.op for group in crash.activity.layer_groups for layer in group if layer.op}

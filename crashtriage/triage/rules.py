@@ -19,8 +19,13 @@ class Matcher(Rule):
     stripped_modules: tuple[str, ...] = ()  # for nameless frames only
 
     def matches(self, function: str | None, module: str | None, file: str | None = None) -> bool:
-        subjects = ((self.functions, function), (self.modules, module), (self.files, file))
-        subjects += ((self.stripped_modules, None if function else module),)
+        stripped = None if function else module
+        subjects = (
+            (self.functions, function),
+            (self.modules, module),
+            (self.files, file),
+            (self.stripped_modules, stripped),
+        )
         return any(patterns and subject and compiled(patterns).fullmatch(subject) for patterns, subject in subjects)
 
 

@@ -34,6 +34,11 @@ def generalised(message: str) -> str:
     return " ".join(_PARTICULARS.sub("_", message.partition("\n")[0][:500]).split())
 
 
+def failure_text(crash: Crash) -> str:
+    thrown = f"{crash.exception.type} {crash.exception.message}" if crash.exception else ""
+    return f"{thrown} {crash.assertion.text if crash.assertion else ''}"
+
+
 def is_installed(frame: PythonFrame) -> bool:
     return _INSTALLED.search(frame.file) is not None
 

@@ -7,7 +7,7 @@ from crashtriage.model import Crash
 from crashtriage.triage.names import module_stem
 from crashtriage.triage.rules import RULES, phase_of
 from crashtriage.triage.stack import StackReading, read_stack
-from crashtriage.triage.stackless import Evidence, all_evidence
+from crashtriage.triage.stackless import Evidence, all_evidence, failure_text
 
 _LONGEST_TITLE = 100
 _MOST_FEATURES = 16
@@ -87,11 +87,7 @@ def _refined(component: str, crash: Crash, stack: StackReading) -> str:
 
 
 def _named_in_failure(crash: Crash) -> str | None:
-    parts = (
-        crash.assertion and crash.assertion.text,
-        crash.exception and f"{crash.exception.type} {crash.exception.message}",
-    )
-    text = " ".join(filter(None, parts)).lower()
+    text = failure_text(crash).lower()
     return next((rule.name for rule in RULES.component if any(part in text for part in rule.texts)), None)
 
 

@@ -230,7 +230,10 @@ def test_ctrl_c_leaves_nothing_behind(null_core, stuck_gdb, tmp_path):
 def test_memory_does_not_grow_with_the_core(faults, tmp_path):
     core = own_core([faults, "large"], tmp_path / "core")
     assert core.stat().st_size > 10 << 30 > 100 * core.stat().st_blocks * 512
-    measure = "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True); print(resource.getrusage(-1).ru_maxrss)"
+    measure = (
+        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True); "
+        "print(resource.getrusage(-1).ru_maxrss)"
+    )
     output = subprocess.check_output([PYTHON, "-c", measure, *CRASHTRIAGE, "analyze", core], text=True)
     assert "write_null" in output
     assert int(output.split()[-1]) < 400 << 10

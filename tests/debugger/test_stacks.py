@@ -71,7 +71,8 @@ def test_segment_driver(segment_driver, segment_core, tmp_path):
 def test_debug_info_gives_lines_and_inlined_frames(tmp_path):
     source = tmp_path / "inline.c"
     source.write_text(
-        "static inline void inner(volatile int *p) { *p = 1; }\nint *volatile nowhere;\nint main() { inner(nowhere); return 0; }\n"
+        "static inline void inner(volatile int *p) { *p = 1; }\nint *volatile nowhere;\n"
+        "int main() { inner(nowhere); return 0; }\n"
     )
     crash = caught(compile_native(source, tmp_path / "inline", "-O2", "-g"))
     assert [(frame["function"], frame["line"], frame["inlined"]) for frame in crash["frames"]] == [

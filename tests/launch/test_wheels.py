@@ -146,7 +146,10 @@ def test_torchrun(tmp_path):
 
 
 def test_dataloader_worker():
-    script = "import ctypes, torch; next(iter(torch.utils.data.DataLoader([8], num_workers=1, multiprocessing_context='fork', collate_fn=lambda batch: ctypes.string_at(batch[0]))))"
+    script = (
+        "import ctypes, torch; next(iter(torch.utils.data.DataLoader([8], num_workers=1, "
+        "multiprocessing_context='fork', collate_fn=lambda batch: ctypes.string_at(batch[0]))))"
+    )
     crash = caught(PYTHON, "-c", script, status=1)
     assert (crash["signal"], crash["fault"]["address"], crash["python_frames"][0]["function"]) == (
         "SIGSEGV",

@@ -79,7 +79,10 @@ def test_nothing_secret_reaches_the_store_or_the_report(store_home, tmp_path):
 
 
 def test_names_leave_the_report():
-    script = f"print('as mbrandt on gpu-node17, see /home/okafor/run and /scratch/okafor/x, 10.1.2.3:29500, k@example.org'); {SEGFAULT}"
+    script = (
+        f"print('as mbrandt on gpu-node17, see /home/okafor/run and /scratch/okafor/x, 10.1.2.3:29500, "
+        f"k@example.org'); {SEGFAULT}"
+    )
     crashtriage("run", "--", PYTHON, "-c", script, env={"USER": "mbrandt", "HOSTNAME": "gpu-node17"})
     for report in (crashtriage("report").stdout, crashtriage("report", "--all").stdout):
         assert [name for name in ("mbrandt", "gpu-node17", "okafor", "10.1.2.3", "k@example") if name in report] == []

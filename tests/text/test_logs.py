@@ -20,7 +20,10 @@ def myelin_log(
         for name, op in zip(names, operators, strict=True)
     )
     banner = f"&&&& RUNNING TensorRT.trtexec [TensorRT v{version}] # trtexec --onnx=m.onnx --verbose\n"
-    return f"{banner}{parsed}[V] [TRT] After Myelin optimization: 1 layers\n[V] [TRT] ------ Timing Runner: {{ForeignNode[c...{names[-1]}]}} (Myelin)\n"
+    return (
+        f"{banner}{parsed}[V] [TRT] After Myelin optimization: 1 layers\n"
+        f"[V] [TRT] ------ Timing Runner: {{ForeignNode[c...{names[-1]}]}} (Myelin)\n"
+    )
 
 
 @pytest.mark.parametrize("name", ["dynamo-healthy.log", "torchscript-healthy.log"])
@@ -84,7 +87,10 @@ def test_foreign_nodes_survive_renaming_and_match_only_their_own_bug():
 
 
 def test_versions_come_from_the_text_alone():
-    template = "- **Torch-TensorRT Version (e.g. 1.0.0):** 1.5.0\n- PyTorch Version (e.g. 1.0):\n**NVIDIA GPU**: A10\nCUDA version:12.2\n"
+    template = (
+        "- **Torch-TensorRT Version (e.g. 1.0.0):** 1.5.0\n- PyTorch Version (e.g. 1.0):\n**NVIDIA GPU**: A10\n"
+        "CUDA version:12.2\n"
+    )
     environment = read(SEGFAULT + template)[0].environment
     assert (environment.versions, environment.gpu, environment.os) == (
         {"torch-tensorrt": "1.5.0", "cuda": "12.2"},
@@ -111,7 +117,10 @@ class Generated(io.RawIOBase):
     "filler", [b"[V] [TRT] Tactic: 0x0000000000000001 Time: 0.5\n" * 2000, b"x" * 100_000], ids=["lines", "one line"]
 )
 def test_huge_logs_stream_and_keep_their_middle(filler):
-    middle = b"\n[W] [TRT] TensorRT was linked against cuDNN 8.6.0 but loaded cuDNN 8.1.0\n[E] [TRT] 3: a layer was refused\n"
+    middle = (
+        b"\n[W] [TRT] TensorRT was linked against cuDNN 8.6.0 but loaded cuDNN 8.1.0\n"
+        b"[E] [TRT] 3: a layer was refused\n"
+    )
     parts = [*[filler] * 1000, middle, *[filler] * 1000, ("\n" + myelin_log() + SEGFAULT).encode()]
     tracemalloc.start()
     (crash,) = read_text(io.BufferedReader(Generated(parts)))

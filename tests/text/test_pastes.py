@@ -92,7 +92,8 @@ def test_interleaved_ranks():
 
 def test_segment_dump():
     dump = (PASTES / LABELS[0]["file"]).read_text() + (
-        "  in_types_ = std::vector of length 0, capacity 0, inputs_ = std::vector of length 0, capacity 0, outputs_ = std::vector of\n"
+        "  in_types_ = std::vector of length 0, capacity 0, inputs_ = std::vector of length 0, capacity 0, "
+        "outputs_ = std::vector of\n"
         "  length 12, capacity 16 = {0x1}, nodes_ = std::vector of length 44, capacity 44 = {0x2}}\n"
     )
     segment = read(dump)[0].segment

@@ -29,8 +29,7 @@ def _parse_c10(lines: list[str], start: int) -> Piece | None:
         text = match[2]
         for following in lines[index + 1 : index + 12]:
             if (
-                text.endswith((")", "]"))
-                and (" in " in text[-300:] or text.endswith("]"))
+                (text.endswith((")", "]")) and (" in " in text[-300:] or text.endswith("]")))
                 or _START.match(following)
                 or not following
             ):

@@ -1,5 +1,6 @@
 """The reports of AddressSanitizer and valgrind."""
 
+import itertools
 import re
 
 from crashtriage.model import Crash, Frame
@@ -19,7 +20,8 @@ _ASAN_ERROR = re.compile(r"ERROR: \w+Sanitizer: ([\w-]+)(?: on (?:unknown )?addr
 _ASAN_FRAME = re.compile(r"\s*#(?P<number>\d{1,5}) +(0x[0-9a-f]+) +(?:in )?(.*)")
 _ASAN_MODULE = re.compile(r"\(([^()]+)\+(0x[0-9a-f]+)\)")
 _VALGRIND_ERROR = re.compile(
-    r"\s*==\d+== (Invalid (?:read|write|free)|Jump to the invalid|Process terminating with default action of signal (\d+))"
+    r"\s*==\d+== (Invalid (?:read|write|free)|Jump to the invalid"
+    r"|Process terminating with default action of signal (\d+))"
 )
 _VALGRIND_FRAME = re.compile(r"\s*==\d+== +(at|by) (0x[0-9A-F]+): (.*)")
 
@@ -27,7 +29,7 @@ _VALGRIND_FRAME = re.compile(r"\s*==\d+== +(at|by) (0x[0-9A-F]+): (.*)")
 def _as_return_addresses(frames: list[Frame]) -> list[Frame]:
     """Both tools print one less than the return address, which every other format prints."""
     top = frames[0].address if frames else None
-    for inner, found in zip(frames, frames[1:], strict=False):
+    for inner, found in itertools.pairwise(frames):
         inner.inlined = inner.address == found.address and inner.function != found.function
     for found in frames:
         if found.address and found.address != top:

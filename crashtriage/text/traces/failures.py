@@ -21,16 +21,20 @@ _ASSERTIONS = (
 )
 _SITED_ERRORS = (
     re.compile(
-        r"\[(?P<file>[\w./]{1,100})::(?P<function>[\w:~()]{1,200}?)::(?P<line>\d{1,9})\] (?:Error Code \d+: )?(?P<expression>.*)"
+        r"\[(?P<file>[\w./]{1,100})::(?P<function>[\w:~()]{1,200}?)::(?P<line>\d{1,9})\] "
+        r"(?:Error Code \d+: )?(?P<expression>.*)"
     ),
     re.compile(r"Assertion failed: (?P<expression>.*) \((?P<file>[^\s:]+):(?P<line>\d{1,9})\)"),
     re.compile(
-        r"(?P<file>[\w./]{1,200}) \((?P<line>\d{1,9})\) - (?:Assertion|\w+) Error in (?P<function>\w+): (?P<expression>.*)"
+        r"(?P<file>[\w./]{1,200}) \((?P<line>\d{1,9})\) - (?:Assertion"
+        r"|\w+) Error in (?P<function>\w+): (?P<expression>.*)"
     ),
 )
 _MALLOC = re.compile(
-    r"\s*(?:\*\*\* Error in `.{0,300}': )?((?:free|malloc|realloc|munmap_chunk|malloc_consolidate)\(\): [^:*]+|double free or "
-    r"corruption[^:*]*|corrupted (?:size vs|double-linked)[^:*]*|\*\*\* (?:stack smashing|buffer overflow) detected|pure virtual method called)"
+    r"\s*(?:\*\*\* Error in `.{0,300}': )?((?:free|malloc|realloc|munmap_chunk"
+    r"|malloc_consolidate)\(\): [^:*]+|double free or "
+    r"corruption[^:*]*|corrupted (?:size vs|double-linked)[^:*]*|\*\*\* (?:stack smashing"
+    r"|buffer overflow) detected|pure virtual method called)"
 )
 _ERROR_TEXT = re.compile(
     r"Error Code \d+: .*|While parsing node number .*|In (?:node|function) .*|Assertion failed: .*"

@@ -9,7 +9,8 @@ from crashtriage.text.traces.gdb_frames import FRAME_START, read_frame
 from crashtriage.text.traces.piece import FATAL_SIGNALS, Parser, Piece, Trust, crash_on_threads, is_idle
 
 _STOP = re.compile(
-    r'(?:Thread ([\d.]+) )?(?:"([^"]{0,40})" |Program )?(?:received|terminated with) signal (SIG[A-Z]+|CUDA_EXCEPTION_\d+|\d+),'
+    r'(?:Thread ([\d.]+) )?(?:"([^"]{0,40})" |Program )?(?:received|terminated with) signal (SIG[A-Z]+'
+    r"|CUDA_EXCEPTION_\d+|\d+),"
 )
 _THREAD = re.compile(r'\s*Thread ([\d.]+) \((?:.{0,40}?(?:LWP|process) (\d+))?[^"]{0,80}(?:"([^"]{0,40})")?.{0,4}:$')
 _CURRENT = re.compile(r"\[(?:Current thread is ([\d.]+)|Switching to Thread .{0,30}LWP (\d+))")

@@ -31,7 +31,8 @@ _WINDOWS = re.compile(r"xception (?:thrown )?at 0x\w+ \(([\w.-]+)\).{0,100}0xC00
 
 
 def _parse_coredumpctl(lines: list[str], start: int) -> Piece | None:
-    threads, end = [], start
+    threads: list[Thread] = []
+    end = start
     while heading := next(run_of(lines, end, _THREAD, patience=2 if threads else 0), None):
         rows = numbered_run(lines, heading[0] + 1, _COREDUMP_FRAME, patience=0)
         frames = [frame(match[3], match[4].replace("n/a", ""), match[2], hexadecimal(match[5])) for _, match in rows]
