@@ -6,11 +6,13 @@ BUCKETS is a folder with a subfolder of gdb traces for each bug.
 
 import itertools
 import json
+import subprocess
 import sys
 from collections import Counter
 from importlib.util import find_spec
 from pathlib import Path
 
+from benchmarks import CLUSTERFUZZ
 from crashtriage.text.reader import read_text
 from crashtriage.triage.similarity import RELATED_FROM, similarity
 from crashtriage.triage.verdict import triage
@@ -42,34 +44,25 @@ def wrong_fields(label, crash):
     ]
 
 
-def ours(path, crash):
-    return triage(crash).signature.id
+def ours(paths, crashes):
+    return [triage(crash).signature.id for crash in crashes]
 
 
-def siggen(path, crash):
+def siggen(paths, crashes):
     """It has no parser, so it is given our frames."""
     from siggen.generator import SignatureGenerator
 
-    frames = [
-        {
-            "function": frame.function,
-            "module": frame.module,
-            "module_offset": hex(frame.offset) if frame.offset else None,
-        }
-        for frame in crash.frames
-    ]
-    threads = [{"frames": [{key: value for key, value in frame.items() if value} for frame in frames]}]
-    signature = SignatureGenerator().generate({"os": "Linux", "crashing_thread": 0, "threads": threads}).signature
-    return None if signature.startswith("EMPTY") else signature
+    def signature(crash):
+        frames = [{"function": frame.function, "module": frame.module} for frame in crash.frames]
+        threads = [{"frames": [{key: value for key, value in frame.items() if value} for frame in frames]}]
+        found = SignatureGenerator().generate({"os": "Linux", "crashing_thread": 0, "threads": threads}).signature
+        return None if found.startswith("EMPTY") else found
+
+    return list(map(signature, crashes))
 
 
-def clusterfuzz(path, crash):
-    """Its parser waits for a sanitizer's heading, so it is given one."""
-    from clusterfuzz.stacktraces import StackParser
-
-    text = "==1==ERROR: AddressSanitizer: SEGV on unknown address 0x0\n" + path.read_text(errors="replace")
-    state = StackParser(symbolized=True).parse(text).crash_state
-    return state if state not in ("", "NULL") else None
+def clusterfuzz(paths, crashes):
+    return list(map(json.loads, subprocess.check_output([*CLUSTERFUZZ, *paths]).splitlines()))
 
 
 def pair_counts(groups, ids):
@@ -103,14 +96,14 @@ def recall_at_1(buckets, crashes):
 
 
 def main():
-    signers = [ours, *(signer for signer in (siggen, clusterfuzz) if find_spec(signer.__name__))]
+    signers = [ours, *[siggen] * bool(find_spec("siggen")), *[clusterfuzz] * bool(CLUSTERFUZZ[0])]
     labels = scored_labels()
     paths = [PASTES / label["file"] for label in labels]
     crashes = list(map(first_crash, paths))
     right = sum(not wrong_fields(*pair) for pair in zip(labels, crashes, strict=True))
     print(f"pastes with every field right: {right} of {len(labels)}")
     for signer in signers:
-        merged, pairs, false = pair_counts([label["group"] for label in labels], list(map(signer, paths, crashes)))
+        merged, pairs, false = pair_counts([label["group"] for label in labels], signer(paths, crashes))
         print(f"{signer.__name__:12} merges {merged} of {pairs} same-bug pairs, and {false} falsely")
     if len(sys.argv) > 1:
         paths = sorted(Path(sys.argv[1]).glob("*/*"))
@@ -119,7 +112,7 @@ def main():
         for signer in signers:
             print(
                 "{:12} BCubed precision {:.3f}, recall {:.3f}, F {:.3f}".format(
-                    signer.__name__, *bcubed(buckets, list(map(signer, paths, crashes)))
+                    signer.__name__, *bcubed(buckets, signer(paths, crashes))
                 )
             )
         print(f"related crashes, recall@1: {recall_at_1(buckets, crashes):.3f}")
