@@ -18,7 +18,16 @@ MODELS = {"adjacent": ((300, 301, 302), ""), "at the start": ((1, 2, 3), ""), "s
 
 
 def reducers(check):
-    polygraphy = [TOOLS / "polygraphy", "debug", "reduce", "model.onnx", "-o", "small.onnx", "--model-input-shapes", "image:[1,256]"]
+    polygraphy = [
+        TOOLS / "polygraphy",
+        "debug",
+        "reduce",
+        "model.onnx",
+        "-o",
+        "small.onnx",
+        "--model-input-shapes",
+        "image:[1,256]",
+    ]
     return {
         "crashtriage": [TOOLS / "crashtriage", "reduce", "model.onnx", "-o", "small.onnx", "--", *check, "{}"],
         "polygraphy": [*polygraphy, "--check", *check, "polygraphy_debug.onnx"],
@@ -38,7 +47,9 @@ def main():
                 subprocess.run(command, capture_output=True, env={**os.environ, "CRASHTRIAGE_HOME": folder})
                 operators = [node.op_type for node in onnx.load("small.onnx").graph.node]
                 bug = "the same bug" if set(PATTERN) <= set(operators) else "drifted to the other bug"
-                print(f"{title:14} {name:12} {len(Path('trials').read_text()):3} trials, {len(operators):3} nodes, {bug}")
+                print(
+                    f"{title:14} {name:12} {len(Path('trials').read_text()):3} trials, {len(operators):3} nodes, {bug}"
+                )
 
 
 if __name__ == "__main__":

@@ -38,7 +38,11 @@ _HEALTHY = {
 class Bench:
     def __init__(self, folder, runs):
         self.folder, self.runs = folder, runs
-        self.environment = {**os.environ, "CRASHTRIAGE_HOME": str(folder / "store"), "XDG_CACHE_HOME": str(folder / "cache")}
+        self.environment = {
+            **os.environ,
+            "CRASHTRIAGE_HOME": str(folder / "store"),
+            "XDG_CACHE_HOME": str(folder / "cache"),
+        }
         self.environment.pop("PYTHONUNBUFFERED", None)
 
     def once(self, command, forget=("store", "cache")):
@@ -46,7 +50,9 @@ class Bench:
         for name in forget:
             shutil.rmtree(self.folder / name, ignore_errors=True)
         started = time.perf_counter()
-        process = subprocess.Popen(command, env=self.environment, cwd=self.folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        process = subprocess.Popen(
+            command, env=self.environment, cwd=self.folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+        )
         _, process.returncode, usage = os.wait4(process.pid, 0)
         return time.perf_counter() - started, usage.ru_maxrss / 1024
 
@@ -54,13 +60,17 @@ class Bench:
         commands = {"ours": ours, **peers}
         rounds = [[self.once(command, forget) for command in commands.values()] for _ in range(self.runs + 1)][1:]
         own, *others = (statistics.median(seconds for seconds, _ in column) for column in zip(*rounds, strict=True))
-        compared = "; ".join(f"{name} {seconds:.2f} s ({seconds / own:.2f}x ours)" for name, seconds in zip(peers, others, strict=True))
+        compared = "; ".join(
+            f"{name} {seconds:.2f} s ({seconds / own:.2f}x ours)" for name, seconds in zip(peers, others, strict=True)
+        )
         print(f"{title:42} {own:5.2f} s {rounds[-1][0][1]:4.0f} MB   {compared}", flush=True)
 
 
 def run(bench):
     gdb = ["gdb", "-nx", "-batch", "-ex", "run", "-ex", "bt", "--args", *CRASHER]
-    bench.row("run, to the report", [OURS, "run", "--report", "issue.md", "--", *CRASHER], {"gdb": gdb, "alone": CRASHER})
+    bench.row(
+        "run, to the report", [OURS, "run", "--report", "issue.md", "--", *CRASHER], {"gdb": gdb, "alone": CRASHER}
+    )
     bench.row("run --live", [OURS, "run", "--live", "--", *CRASHER], {"gdb": gdb})
 
 
@@ -77,7 +87,11 @@ def cores(bench):
         script.write_text(source.replace("activated + bias", f"activated {'+-*/'[number % 4]} bias"))
         bench.once([OURS, "run", "--core", folder / str(number), "--", PYTHON, script])
     one, pystack = folder / "0", [str(Path(PYTHON).with_name("pystack")), "core", "--native-all"]
-    bench.row("one libtorch core", [OURS, "analyze", one], {"gdb": ["gdb", "-nx", "-batch", "-ex", "bt", PYTHON, one], "pystack": [*pystack, one]})
+    bench.row(
+        "one libtorch core",
+        [OURS, "analyze", one],
+        {"gdb": ["gdb", "-nx", "-batch", "-ex", "bt", PYTHON, one], "pystack": [*pystack, one]},
+    )
     in_pairs = ["sh", "-c", 'ls cores/* | xargs -n1 -P2 "$@"', "sh", *pystack]
     bench.row("20 cores, 2 jobs", [OURS, "analyze", "--jobs", "2", folder], {"pystack": in_pairs})
     shutil.rmtree(folder)
@@ -98,14 +112,24 @@ def log(bench, megabytes=300):
     with (bench.folder / "big.log").open("wb") as file:
         file.writelines(healthy_build for _ in range((megabytes << 20) // len(healthy_build)))
         file.write((FIXTURES / "logs/torchscript-segfault.log").read_bytes())
-    bench.row(f"a {megabytes} MB log", [OURS, "analyze", "big.log"], {"a bare loop": [PYTHON, "-c", "for line in open('big.log'): pass"]})
+    bench.row(
+        f"a {megabytes} MB log",
+        [OURS, "analyze", "big.log"],
+        {"a bare loop": [PYTHON, "-c", "for line in open('big.log'): pass"]},
+    )
     (bench.folder / "big.log").unlink()
 
 
 def store(bench):
     bench.row("--help", [OURS, "--help"], {})
     for bugs in (2000, 100_000):
-        bench.once([PYTHON, "-c", f"import sys; sys.path.insert(0, {str(ROOT)!r}); from benchmarks.speed import fill; fill({bugs})"])
+        bench.once(
+            [
+                PYTHON,
+                "-c",
+                f"import sys; sys.path.insert(0, {str(ROOT)!r}); from benchmarks.speed import fill; fill({bugs})",
+            ]
+        )
         for command in ("list", "show"):
             bench.row(f"{command}, 100,000 crashes of {bugs:,} bugs", [OURS, command], {}, forget=())
     bench.row("list, rebuilding the index", [OURS, "list"], {}, forget=["cache"])
@@ -118,9 +142,14 @@ def fill(bugs):
 
     chooser, crashes = random.Random(0), Store()
     for number in range(100_000):
-        names = [f"torch::jit::pass{number % bugs}()", *(f"torch::jit::step{number % bugs % size}()" for size in (7, 11, 13, 17))]
+        names = [
+            f"torch::jit::pass{number % bugs}()",
+            *(f"torch::jit::step{number % bugs % size}()" for size in (7, 11, 13, 17)),
+        ]
         frames = [Frame(name, "libtorch_cpu.so", chooser.getrandbits(47)) for name in names]
-        file_crash(crashes, Crash("crash", id=f"{chooser.getrandbits(64):016x}", source="-", signal="SIGSEGV", frames=frames))
+        file_crash(
+            crashes, Crash("crash", id=f"{chooser.getrandbits(64):016x}", source="-", signal="SIGSEGV", frames=frames)
+        )
 
 
 def main():

@@ -32,7 +32,7 @@ def _ask_gdb(gdb: str, *arguments: str) -> str:
 
 def checks() -> Iterator[Check]:
     gdb = find_gdb()
-    version = _ask_gdb(gdb, "--version").partition("\n")[0] if gdb else ""
+    version = next((line for line in _ask_gdb(gdb, "--version").splitlines() if "GNU gdb" in line), "") if gdb else ""
     yield Check(
         "gdb",
         bool(version),

@@ -55,11 +55,11 @@ def _version(module: LoadedModule, wheel: str | None) -> str | None:
     """A wheel's record counts only when the library beside it is the one that was loaded."""
     if wheel and module.image and module.image.path:
         path = Path(module.image.path)
-        with suppress(OSError, StopIteration):
-            site = next(folder for folder in path.parents if folder.name in ("site-packages", "dist-packages"))
-            records = {name for name in os.listdir(site) if name.endswith(".dist-info") and re.match(wheel, name)}
-            if len(versions := {name.removesuffix(".dist-info").partition("-")[2] for name in records}) == 1:
-                return versions.pop()
+        for folder in path.parents[:4]:
+            with suppress(OSError):
+                records = {name for name in os.listdir(folder) if name.endswith(".dist-info") and re.match(wheel, name)}
+                if len(versions := {name.removesuffix(".dist-info").partition("-")[2] for name in records}) == 1:
+                    return versions.pop()
         with suppress(OSError, IndexError):
             return (path.parents[1] / "build-version").read_text(errors="replace").strip()[:40]  # libtorch's archive
     in_name = re.search(r"\.so\.(\d[\d.]*)$", module.name)
@@ -124,4 +124,4 @@ def add_this_machine(environment: Environment) -> None:
         if release := re.search(r"R(\d+).*?REVISION: ([\d.]+)", Path("/etc/nv_tegra_release").read_text()):
             environment.container = f"JetPack, L4T {release[1]}.{release[2]}"
     if not environment.container and any(map(os.path.exists, ("/.dockerenv", "/run/.containerenv"))):
-        environment.container = "a container"
+        environment.container = "yes, of an unknown image"

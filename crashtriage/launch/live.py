@@ -16,15 +16,10 @@ from crashtriage.launch import procfs
 from crashtriage.launch.watcher import Handled, Held, Watcher, busiest_thread_first
 from crashtriage.model import Frame
 
-_STOP_AT = " ".join(
-    number.name for number in (*CRASH_SIGNALS, signal.SIGTSTP, signal.SIGSTOP) if number.name != "SIGTRAP"
-)
 _SETUP = [
     *(f"-gdb-set {setting}" for setting in ("mi-async on", "confirm off", "auto-solib-add off", "pagination off")),
-    *(
-        console(f"handle {what}")
-        for what in ("all nostop noprint pass", "SIGINT nostop noprint pass", f"{_STOP_AT} stop")
-    ),
+    # gdb passes other signals on by itself. `handle all` would also pass over cuda-gdb's kernel faults.
+    console("handle SIGINT stop pass"),
 ]
 _SIGINFO_FIELDS = ("si_code", "_sifields._sigfault.si_addr")
 
@@ -76,7 +71,7 @@ class LiveWatcher(Watcher):
             return
         name = stop.get("signal-name", "")
         number = getattr(signal.Signals, name, 0)
-        resume = "-exec-continue"
+        resume, self.relay.delivered[number] = "-exec-continue", time.monotonic()
         if name.startswith("CUDA_EXCEPTION"):
             self._crashed(self._device_fault(name))
         elif number in CRASH_SIGNALS:

@@ -62,6 +62,12 @@ def is_running(pid: int, thread: int) -> bool:
     return _stat(pid, f"task/{thread}/stat")[:1] == [b"R"]
 
 
+def has_idle_processor() -> bool:
+    with suppress(OSError, ValueError, IndexError), open("/proc/loadavg") as file:
+        return int(file.read().split()[3].partition("/")[0]) <= (os.cpu_count() or 1)  # the caller is one of them
+    return True
+
+
 def tree(root: int) -> list[int]:
     found = [root]
     for pid in found:

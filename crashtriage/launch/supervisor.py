@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from crashtriage.debugger.unwinder import Unwinder
     from crashtriage.launch.recorder import Recorder
 
-# Imported one at a time while the program runs undisturbed, so that neither it nor a report waits for them.
+# Imported one at a time on a processor that the program leaves idle, so that neither it nor a report waits for them.
 _NEEDED_AT_A_CRASH = (
     *("numpy", "pystack.engine", "pygdbmi.gdbmiparser", "crashtriage.capture.evidence", "crashtriage.text.reader"),
     "crashtriage.launch.recorder",
@@ -112,7 +112,7 @@ class _Supervisor:
             elapsed = time.monotonic() - started
             if timeout is not None and elapsed >= timeout:
                 break
-            if not watcher.step(IDLE) and modules and elapsed > _PRELOAD_AFTER:
+            if not watcher.step(IDLE) and modules and elapsed > _PRELOAD_AFTER and procfs.has_idle_processor():
                 importlib.import_module(modules.pop(0))
         return watcher.status
 

@@ -11,10 +11,11 @@ from dataclasses import dataclass, field
 from crashtriage.elf.architecture import host_architecture
 from crashtriage.elf.process_state import CRASH_SIGNALS, ThreadState
 from crashtriage.launch import procfs, ptrace
-from crashtriage.launch.watcher import Handled, Held, Identity, Watcher, busiest_thread_first, was_killed
+from crashtriage.launch.watcher import IDLE, Handled, Held, Identity, Watcher, busiest_thread_first, was_killed
 
 _HOLD_PATIENCE = 2.0  # a thread that is stuck in a driver call never stops
-_EVENTS_PER_STEP = 1000
+_BURST = 0.0003  # stops come in bursts, and polling through one costs the program less than waking up for each
+_ANY_EVENT = os.WNOHANG | ptrace.WAIT_ALL
 _MOST_HUNG = 16
 
 
@@ -33,22 +34,19 @@ class Tracer(Watcher):
 
     def step(self, timeout: float) -> bool:
         active = self.relay.wait(timeout)
-        for _ in range(_EVENTS_PER_STEP):
-            if self._deferred:
-                self._event(*self._deferred.popleft())
-                continue
-            thread, status, usage = os.wait4(-1, os.WNOHANG | ptrace.WAIT_ALL)
-            if not thread:
-                break
-            active = True
-            self._event(thread, status, usage.ru_maxrss)
-            if thread == self.pid and self.status is not None:
+        deadline, quiet_from = time.monotonic() + IDLE, 0.0
+        while (now := time.monotonic()) < deadline or self._deferred:
+            thread, status, usage = (*self._deferred.popleft(), None) if self._deferred else os.wait4(-1, _ANY_EVENT)
+            if thread:
+                self._event(thread, status, usage.ru_maxrss if usage else 0)
+                active, quiet_from = True, time.monotonic() + _BURST
+            if (thread == self.pid and self.status is not None) or (not thread and now >= quiet_from):
                 break
         if self._root_stopped:
             self.relay.follow_stop()
         return active
 
-    def _event(self, thread: int, status: int, peak_kilobytes: int = 0) -> None:
+    def _event(self, thread: int, status: int, peak_kilobytes: int) -> None:
         if not os.WIFSTOPPED(status):
             self._exited(thread, status, peak_kilobytes)
             return
@@ -125,7 +123,7 @@ class Tracer(Watcher):
         while waiting and time.monotonic() < deadline:
             for thread in list(waiting):
                 with suppress(ChildProcessError):
-                    found, status = os.waitpid(thread, os.WNOHANG | ptrace.WAIT_ALL)
+                    found, status = os.waitpid(thread, _ANY_EVENT)
                     if found:
                         self._deferred.append((thread, status))
                     elif not procfs.status(thread).get("State", "Z").startswith("Z"):

@@ -14,7 +14,7 @@ _FAULTS = {
     "unmapped": "on unmapped memory",
     "protected": "on protected memory",
     "stack overflow": "when the stack overflowed",
-    "wild jump": "after a jump to an address that holds no code",
+    "wild jump": "after a wild jump to no code",
 }
 _PRODUCTS = {
     "torch-tensorrt": "Torch-TensorRT",
@@ -47,7 +47,10 @@ def user_frame(crash: Crash) -> PythonFrame | None:
 
 def segment_summary(segment: Segment) -> str:
     return ", ".join(
-        filter(None, ["" if segment.id is None else str(segment.id), f"target {segment.target}", segment.counts()])
+        filter(
+            None,
+            ["with no id" if segment.id is None else str(segment.id), f"target {segment.target}", segment.counts()],
+        )
     )
 
 
@@ -160,7 +163,7 @@ def _observe(case: Case) -> list[str]:
     elif work := work_in_progress(crash):
         observed.append(f"When the log ends, {work}.")
     if crash.segment:
-        observed.append(f"The segment: {segment_summary(crash.segment)}.")
+        observed.append(f"It was in segment {segment_summary(crash.segment)}.")
     observed += [f"A mismatch: {code(mismatch)}." for mismatch in crash.environment.mismatches[:3]]
     if crash.earlier_errors and not crash.assertion:
         observed.append(f"Earlier, the log has {code(crash.earlier_errors[0])}.")

@@ -11,7 +11,9 @@ from crashtriage.triage.names import normalise
 _PARTICULARS = re.compile(
     r"\{ForeignNode\[.*|'[^']{0,300}'|\"[^\"]{0,300}\"|\[[-\d, ]*\]|\S*/\S+|\b0x[0-9a-f]+|\w*\d[\w.]*"
 )
-_INSTALLED = re.compile(r"[/\\](?:site|dist)-packages[/\\]|[/\\]lib[/\\]python[\d.]+[/\\]|^<frozen")
+_INSTALLED = re.compile(
+    r"[/\\](?:site|dist)-packages[/\\]|[/\\]lib[/\\]python[\d.]+[/\\]|^<frozen|/(?=(?:torch|torch_tensorrt)/(?:\w+/)*_\w*\.py)"
+)
 _CALL_PLUMBING = (
     "_call_impl",
     "_wrapped_call_impl",

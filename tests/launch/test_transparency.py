@@ -60,7 +60,8 @@ def test_signals_that_the_program_handles_are_no_crash(mode, faults):
 
 
 @pytest.mark.parametrize(
-    ("mode", "send"), [([], os.kill), ([], os.killpg), (["--live"], os.kill), (["--no-trace"], os.kill)]
+    ("mode", "send"),
+    [([], os.kill), ([], os.killpg), (["--live"], os.kill), (["--live"], os.killpg), (["--no-trace"], os.kill)],
 )
 def test_sigterm_arrives_once(mode, send):
     script = (

@@ -115,7 +115,12 @@ def test_a_bare_record_renders():
         ("001-", ["🐛 [Bug]", "pytorch/TensorRT, because", "An earlier error is hidden", "crashtriage run --"]),
         (
             "072-",
-            ["NVIDIA/TensorRT, because", "```mermaid", "`/b/Add` and `/b/Sigmoid` with `/a/Add`", "TensorRT 10.0.1"],
+            [
+                "NVIDIA/TensorRT, because",
+                "```mermaid",
+                "`/b/Add` and `/b/Sigmoid` with `/a/Add`",
+                "(TensorRT `10.0.1`)",
+            ],
         ),
         ("073", ["crashtriage reduce ./model.onnx --output small.onnx -- trtexec '--onnx={}'", "Only a possibility"]),
         ("074-", ["only ends a list", "min_block_size=1"]),
