@@ -5,18 +5,26 @@ import signal
 import sys
 from collections.abc import Iterator
 from contextlib import closing
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
-import typer
+import click
 
-from crashtriage.cli.shared import AsJson, Executable, Sysroot, print_json, rows_of, say, say_all
+from crashtriage.cli.shared import (
+    COUNT,
+    as_json_option,
+    executable_option,
+    print_json,
+    rows_of,
+    say,
+    say_all,
+    sysroot_option,
+)
 from crashtriage.errors import UserError
 
 if TYPE_CHECKING:
     from crashtriage.intake.single import Result
 
 T = TypeVar("T")
-app = typer.Typer()
 _MOST_VIEWS = 5
 _NOTHING_FOUND = (
     "nothing found: no crash, error or unfinished compile. If the program did fail, collect its whole verbose log "
@@ -24,23 +32,25 @@ _NOTHING_FOUND = (
 )
 
 
-@app.command()
+@click.command()
+@as_json_option
+@click.option("--jobs", "-j", type=COUNT, metavar="N", help="Inputs at a time. Default: one a processor, up to 8.")
+@executable_option
+@sysroot_option
+@click.option("--log", metavar="FILE", help="The output of the process that left the core.")
+@click.argument("paths", nargs=-1, metavar="PATH...")
 def analyze(
-    paths: Annotated[
-        list[str] | None, typer.Argument(metavar="PATH...", help="Cores, texts and folders; - for standard input.")
-    ] = None,
-    as_json: AsJson = False,
-    jobs: Annotated[
-        int | None,
-        typer.Option("--jobs", "-j", min=1, metavar="N", help="Inputs at a time. Default: one a processor, up to 8."),
-    ] = None,
-    executable: Executable = None,
-    sysroot: Sysroot = None,
-    log: Annotated[
-        str | None, typer.Option(metavar="FILE", help="The output of the process that left the core.")
-    ] = None,
+    paths: tuple[str, ...],
+    as_json: bool,
+    jobs: int | None,
+    executable: str | None,
+    sysroot: str | None,
+    log: str | None,
 ) -> None:
-    """Explain cores, logs and pasted issues. They are told apart by content."""
+    """Explain cores, logs and pasted issues.
+
+    Each PATH is a file, a folder, or - for standard input. They are told apart by content.
+    """
     from crashtriage.cores.options import CoreOptions
     from crashtriage.intake.paths import expand
     from crashtriage.intake.pool import analyse_all
@@ -54,14 +64,14 @@ def analyze(
             raise UserError(f"{option} {path} does not exist. Check the path.")
     output = _Output(as_json)
     files = list(expand(paths, output.fail))
-    output.is_batch = files != paths or len(files) > _MOST_VIEWS
+    output.is_batch = files != list(paths) or len(files) > _MOST_VIEWS
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     jobs = jobs or min(len(os.sched_getaffinity(0)), 8)
     with closing(analyse_all(files, CoreOptions(executable, sysroot, log), output.store, jobs)) as results:
         for path, result in _with_progress(results, len(files)) if output.is_batch and not as_json else results:
             output.add(path, result)
     output.finish(len(files))
-    raise typer.Exit(int(output.failed))
+    raise click.exceptions.Exit(int(output.failed))
 
 
 def _with_progress(items: Iterator[T], total: int) -> Iterator[T]:

@@ -6,22 +6,22 @@ import signal
 import sys
 from contextlib import suppress
 
-import typer
+import click
 
 from crashtriage.cli import analyze, records, reduce, report, run, tools
 from crashtriage.cli.shared import say
 from crashtriage.errors import UserError
 
-app = typer.Typer(
+_COMMANDS = [
+    *(run.run, analyze.analyze, records.list_crashes, records.show, report.report, records.mark, records.remove),
+    *(reduce.check, reduce.reduce, tools.debug, tools.doctor),
+]
+app = click.Group(
+    commands=_COMMANDS,
     help="Find the real cause of a native crash in Torch-TensorRT, TensorRT or libtorch.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for commands in (run, analyze, records, report, reduce, tools):
-    app.add_typer(commands.app)
+click.version_option(package_name="crashtriage")(app)
 
 
 def main() -> None:
@@ -38,9 +38,9 @@ def main() -> None:
 
 def _status() -> int:
     try:
-        app(prog_name="crashtriage")
-    except SystemExit as leaving:
-        return int(leaving.code or 0)
+        return int(app(prog_name="crashtriage", standalone_mode=False) or 0)
+    except click.ClickException as error:
+        error.show()
     except UserError as error:
         say(str(error))
     except OSError as error:
@@ -48,6 +48,6 @@ def _status() -> int:
             f"{error.filename or 'a system call failed'}: {error.strerror}. "
             f"Check the path, its permissions and the free space."
         )
-    except KeyboardInterrupt:
+    except click.Abort:
         return 128 + signal.SIGINT
     return 2

@@ -4,15 +4,13 @@ import re
 import sys
 import time
 from datetime import datetime, timezone
-from typing import Annotated
 
-import typer
+import click
 
-from crashtriage.cli.shared import AsJson, CrashId, print_json, rows_of, say, say_all
+from crashtriage.cli.shared import as_json_option, print_json, rows_of, say, say_all
 from crashtriage.clock import timestamp
 from crashtriage.errors import UserError
 
-app = typer.Typer()
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _WHEN = "a date or time (UTC unless it says), or an age such as 90m, 12h, 7d"
 
@@ -27,14 +25,13 @@ def _moment(text: str) -> str:
         raise UserError(f"{text!r} is no time. Give {_WHEN}.") from error
 
 
-@app.command("list")
-def list_crashes(
-    as_json: AsJson = False,
-    component: Annotated[str | None, typer.Option(metavar="NAME", help="Only this component, such as myelin.")] = None,
-    since: Annotated[str | None, typer.Option(metavar="WHEN", help=f"Only crashes from then on: {_WHEN}.")] = None,
-    until: Annotated[str | None, typer.Option(metavar="WHEN", help="Only crashes before then.")] = None,
-) -> None:
-    """A row for each bug in the store, the latest first."""
+@click.command("list")
+@as_json_option
+@click.option("--component", metavar="NAME", help="Only this component, such as myelin.")
+@click.option("--since", metavar="WHEN", help=f"Only crashes from then on: {_WHEN}.")
+@click.option("--until", metavar="WHEN", help="Only crashes before then.")
+def list_crashes(as_json: bool, component: str | None, since: str | None, until: str | None) -> None:
+    """List the bugs in the store, the latest first."""
     from crashtriage.case import COMPONENTS
     from crashtriage.report.screen import Screen
     from crashtriage.report.table import row_as_json, table_lines
@@ -69,13 +66,15 @@ def list_crashes(
         )
 
 
-@app.command()
-def show(
-    crash_id: CrashId = None,
-    as_json: AsJson = False,
-    explain: Annotated[bool, typer.Option("--explain", help="Say why each frame counted or not.")] = False,
-) -> None:
-    """One crash, with related ones."""
+@click.command()
+@as_json_option
+@click.option("--explain", is_flag=True, help="Say why each frame counted or not.")
+@click.argument("crash_id", required=False, metavar="[ID]")
+def show(crash_id: str | None, as_json: bool, explain: bool) -> None:
+    """Show one crash, with related ones.
+
+    ID is the start of a crash or signature id. The default is the latest crash.
+    """
     from crashtriage.store import cases
     from crashtriage.store.store import Store
 
@@ -93,18 +92,13 @@ def show(
     screen.show(case_view(case, screen) + (explanation(case) if explain else []))
 
 
-@app.command()
-def mark(
-    crash_id: Annotated[str, typer.Argument(metavar="ID", help="The start of a crash or signature id.")],
-    issue: Annotated[str | None, typer.Option(metavar="URL", help="Where it is reported.")] = None,
-    fixed: Annotated[
-        bool | None, typer.Option("--fixed/--not-fixed", help="A fixed crash is flagged if it returns.")
-    ] = None,
-    same_as: Annotated[
-        str | None, typer.Option(metavar="ID", help="Count the two signatures as one bug in this store.")
-    ] = None,
-    apart: Annotated[bool, typer.Option("--apart", help="Undo --same-as.")] = False,
-) -> None:
+@click.command()
+@click.option("--issue", metavar="URL", help="Where it is reported.")
+@click.option("--fixed/--not-fixed", default=None, help="A fixed crash is flagged if it returns.")
+@click.option("--same-as", metavar="ID", help="Count the two signatures as one bug in this store.")
+@click.option("--apart", is_flag=True, help="Undo --same-as.")
+@click.argument("crash_id", metavar="ID")
+def mark(crash_id: str, issue: str | None, fixed: bool | None, same_as: str | None, apart: bool) -> None:
     """Record what your team knows about a signature."""
     from crashtriage.privacy.secrets import scrub_text
     from crashtriage.store.store import Store, key_of
@@ -124,13 +118,10 @@ def mark(
     say(f"marked {key_of(crash)}.")
 
 
-@app.command()
-def remove(
-    crash_ids: Annotated[
-        list[str], typer.Argument(metavar="ID...", help="A crash id, or a signature id for all its crashes.")
-    ],
-) -> None:
-    """Delete records."""
+@click.command()
+@click.argument("crash_ids", nargs=-1, required=True, metavar="ID...")
+def remove(crash_ids: tuple[str, ...]) -> None:
+    """Delete a crash, or all the crashes of a signature."""
     from crashtriage.report.markup import counted
     from crashtriage.store.store import Store
 

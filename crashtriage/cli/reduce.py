@@ -5,27 +5,26 @@ import sys
 from collections import Counter
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
-from crashtriage.cli.shared import Command, Template, Timeout, say
+from crashtriage.cli.shared import COUNT, FILE, SECONDS, command_argument, say, template_option
 from crashtriage.errors import UserError
 
-app = typer.Typer()
 _ABORT_BISECT = 128
 
 
-@app.command()
-def check(
-    signature: Annotated[
-        str, typer.Argument(help="A whole signature id, or the start of a stored crash's or signature's.")
-    ],
-    command: Command,
-    repeat: Annotated[int, typer.Option(min=1, metavar="N", help="Run this often, to measure a flaky crash.")] = 1,
-    timeout: Timeout = None,
-) -> None:
-    """Is it the same crash? Exits 1 if so, 0 on success and 125 on another failure, as `git bisect run` wants."""
+@click.command()
+@click.option("--repeat", type=COUNT, default=1, metavar="N", help="Run this often, to measure a flaky crash.")
+@click.option("--timeout", type=SECONDS, metavar="S", help="For each run.")
+@click.argument("signature")
+@command_argument
+def check(signature: str, command: tuple[str, ...], repeat: int, timeout: float | None) -> None:
+    """Run a command, and tell whether it is the same crash.
+
+    Exits 1 if so, 0 on success and 125 on another failure, as `git bisect run` wants.
+    SIGNATURE is a whole signature id, or the start of a stored crash's or signature's.
+    """
     from crashtriage.launch.options import Launch
     from crashtriage.reduce.trials import Ending, run_trial
 
@@ -33,14 +32,14 @@ def check(
         wanted = _signatures(signature)
     except UserError as error:
         say(str(error))
-        raise typer.Exit(_ABORT_BISECT) from error
-    trials = [run_trial(Launch(command, timeout), wanted) for _ in range(repeat)]
+        raise click.exceptions.Exit(_ABORT_BISECT) from error
+    trials = [run_trial(Launch(list(command), timeout), wanted) for _ in range(repeat)]
     endings = Counter(trial.ending for trial in trials)
     for description, count in Counter(trial.description for trial in trials).most_common():
         say(description + f" in {count} of {repeat} runs" * (repeat > 1))
     if repeat > 1 and not endings[Ending.SAME]:
         say(f"the same crash in 0 of {repeat} runs")
-    raise typer.Exit(
+    raise click.exceptions.Exit(
         next(ending for ending in (Ending.SAME, Ending.DIFFERENT, Ending.SUCCESS) if endings[ending]).value
     )
 
@@ -55,20 +54,20 @@ def _signatures(prefix: str) -> set[str]:
     return set(store.marks.family(signature))
 
 
-@app.command()
+@click.command()
+@click.option("--output", "-o", type=FILE, required=True, help="Where the small model goes.")
+@click.option("--timeout", type=SECONDS, metavar="S", help="For each trial. Default: five times the first run.")
+@click.option("--repeat", type=COUNT, default=1, metavar="N", help="Tries for each candidate, for a flaky crash.")
+@template_option
+@click.argument("model", type=FILE)
+@command_argument
 def reduce(
-    model: Annotated[Path, typer.Argument(metavar="MODEL", help="The ONNX model that crashes. It is never changed.")],
-    command: Annotated[
-        list[str], typer.Argument(metavar="-- CMD... {}", help="The compile, with {} for the model's path.")
-    ],
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="Where the small model goes.")],
-    timeout: Annotated[
-        float | None, typer.Option(min=0.001, metavar="S", help="For each trial. Default: five times the first run.")
-    ] = None,
-    repeat: Annotated[int, typer.Option(min=1, metavar="N", help="Tries for each candidate, for a flaky crash.")] = 1,
-    template: Template = None,
+    model: Path, command: tuple[str, ...], output: Path, timeout: float | None, repeat: int, template: str | None
 ) -> None:
-    """Shrink an ONNX model for as long as the same crash comes back, and print issue text for it."""
+    """Shrink an ONNX model while the same crash comes back.
+
+    In CMD, {} stands for the model's path. Prints issue text for the small model.
+    """
     if find_spec("onnx") is None:
         raise UserError(
             "reduce needs the `reduce` extra. Install it with: pip install '.[reduce]' in a clone, or: pip install onnx"
@@ -78,6 +77,6 @@ def reduce(
     from crashtriage.store.cases import Cases
     from crashtriage.store.store import Store
 
-    filed, graph = Reduction(model, output, command, timeout, repeat, say).run()
+    filed, graph = Reduction(model, output, list(command), timeout, repeat, say).run()
     case = Cases(Store()).of(filed.crash, filed.verdict, with_related=False)
     sys.stdout.buffer.write(issue_text(case, template, graph).encode())

@@ -2,38 +2,42 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
+import click
 
-from crashtriage.cli.shared import TAKES_A_COMMAND, Command, Timeout, say, say_all
+from crashtriage.cli.shared import FILE, SECONDS, command_argument, say, say_all
 from crashtriage.errors import UserError
 
 if TYPE_CHECKING:
     from crashtriage.model import Crash
     from crashtriage.store.cases import Filed
 
-app = typer.Typer()
 _PRELOAD = ("crashtriage.store.cases", "crashtriage.privacy.secrets", "crashtriage.report.terminal")
 _MOST_SHOWN = 3
 
 
-@app.command(context_settings=TAKES_A_COMMAND)
+# Options after the program's name are the program's, with or without `--`.
+@click.command(context_settings={"allow_interspersed_args": False})
+@click.option(
+    "--timeout", type=SECONDS, metavar="S", help="After this many seconds, record a hang and end the program."
+)
+@click.option("--report", type=FILE, help="Write the issue text here if it fails.")
+@click.option("--live", is_flag=True, help="Run under gdb from the start. Follows exec, but not forks.")
+@click.option("--prompt", is_flag=True, help="Like --live, and give a gdb prompt at the crash.")
+@click.option("--core", type=FILE, help="Keep the first crash's core here.")
+@click.option("--verbose-compile", is_flag=True, help="Turn the compilers' verbose logs on.")
+@click.option("--no-trace", is_flag=True, help="Only read output and cores, as LeakSanitizer and strace need.")
+@command_argument
 def run(
-    command: Command,
-    timeout: Timeout = None,
-    report: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the issue text here if it fails.")] = None,
-    live: Annotated[
-        bool, typer.Option("--live", help="Run under gdb from the start. Follows exec, but not forks.")
-    ] = False,
-    prompt: Annotated[bool, typer.Option("--prompt", help="Like --live, and give a gdb prompt at the crash.")] = False,
-    core: Annotated[Path | None, typer.Option(metavar="FILE", help="Keep the first crash's core here.")] = None,
-    verbose_compile: Annotated[
-        bool, typer.Option("--verbose-compile", help="Turn the compilers' verbose logs on.")
-    ] = False,
-    no_trace: Annotated[
-        bool, typer.Option("--no-trace", help="Only read output and cores, as LeakSanitizer and strace need.")
-    ] = False,
+    command: tuple[str, ...],
+    timeout: float | None,
+    report: Path | None,
+    live: bool,
+    prompt: bool,
+    core: Path | None,
+    verbose_compile: bool,
+    no_trace: bool,
 ) -> None:
     """Run a program, and explain its crash. Exits with the program's status."""
     from crashtriage.launch.options import Launch
@@ -44,17 +48,15 @@ def run(
     if no_trace and (live or prompt or core):
         raise UserError("--live, --prompt and --core need tracing. Leave out --no-trace.")
     for path in filter(None, (report, core)):
-        if path.is_dir():
-            raise UserError(f"{path} is a folder. Give a file's name.")
         path.parent.mkdir(parents=True, exist_ok=True)
     filed: list[Filed] = []
-    launch = Launch(command, timeout, live or prompt, prompt, not no_trace, core)
+    launch = Launch(list(command), timeout, live or prompt, prompt, not no_trace, core)
     launch.on_crash = lambda crash: filed.append(_file(crash))
     launch.preload = (*_PRELOAD, *["crashtriage.report.markdown"] * bool(report))
     if verbose_compile:
         from crashtriage.launch.verbose import verbose_command, verbose_variables
 
-        launch.command, launch.injected = verbose_command(command), verbose_variables(own_environment())
+        launch.command, launch.injected = verbose_command(launch.command), verbose_variables(own_environment())
     outcome = run_program(launch)
     try:
         if filed:
@@ -63,7 +65,7 @@ def run(
             say_all(launch.notes)
     except (UserError, OSError) as error:  # the status is still the program's
         say(str(error))
-    raise typer.Exit(outcome.status)
+    raise click.exceptions.Exit(outcome.status)
 
 
 def _file(crash: "Crash") -> "Filed":

@@ -2,9 +2,10 @@
 
 import sys
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Annotated, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-import typer
+import click
 
 from crashtriage.printable import one_line
 
@@ -12,25 +13,19 @@ if TYPE_CHECKING:
     from crashtriage.report.table import Row
     from crashtriage.store.store import Group, Store
 
-# Options after the program's name are the program's, with or without `--`.
-TAKES_A_COMMAND = {"allow_interspersed_args": False}
+as_json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
+command_argument = click.argument("command", nargs=-1, required=True, metavar="-- CMD...")
+executable_option = click.option("--exe", "executable", metavar="FILE", help="A core's executable, if it has moved.")
+sysroot_option = click.option(
+    "--sysroot", metavar="DIR", help="The root folder of the container or machine that a core came from."
+)
+template_option = click.option(
+    "--template", metavar="NAME", help="torch-tensorrt, tensorrt, pytorch, generic or a jinja2 file."
+)
 
-Command = Annotated[list[str], typer.Argument(metavar="-- CMD...", help="The command to run.")]
-CrashId = Annotated[
-    str | None, typer.Argument(metavar="[ID]", help="The start of a crash or signature id. Default: the latest crash.")
-]
-AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")]
-Timeout = Annotated[
-    float | None,
-    typer.Option(min=0.001, metavar="S", help="After this many seconds, record a hang and end the program."),
-]
-Template = Annotated[
-    str | None, typer.Option(metavar="NAME", help="torch-tensorrt, tensorrt, pytorch, generic or a jinja2 file.")
-]
-Executable = Annotated[str | None, typer.Option("--exe", metavar="FILE", help="A core's executable, if it has moved.")]
-Sysroot = Annotated[
-    str | None, typer.Option(metavar="DIR", help="The root folder of the container or machine that a core came from.")
-]
+FILE = click.Path(dir_okay=False, readable=False, path_type=Path)
+SECONDS = click.FloatRange(0, min_open=True)
+COUNT = click.IntRange(1)
 
 
 def say(message: str) -> None:

@@ -1,28 +1,24 @@
 """`debug` and `doctor`."""
 
 import os
-from typing import Annotated
 
-import typer
+import click
 
-from crashtriage.cli.shared import Executable, Sysroot, say
+from crashtriage.cli.shared import executable_option, say, sysroot_option
 from crashtriage.errors import UserError
 from crashtriage.printable import one_line
 
-app = typer.Typer()
 
+@click.command()
+@executable_option
+@sysroot_option
+@click.argument("core", required=False)
+@click.argument("gdb_arguments", nargs=-1, metavar="[-- GDB ARGS...]")
+def debug(core: str | None, gdb_arguments: tuple[str, ...], executable: str | None, sysroot: str | None) -> None:
+    """Open a core in gdb, with the printers loaded.
 
-@app.command()
-def debug(
-    core: Annotated[
-        str | None,
-        typer.Argument(metavar="CORE", help="Without one, print the line that loads the printers in any gdb."),
-    ] = None,
-    gdb_arguments: Annotated[list[str] | None, typer.Argument(metavar="[-- GDB ARGS...]")] = None,
-    executable: Executable = None,
-    sysroot: Sysroot = None,
-) -> None:
-    """Open a core in gdb, with the printers and the ct- commands loaded."""
+    Without a core, print the line that loads them in any gdb.
+    """
     from crashtriage.debugger.interactive import printers_script
     from crashtriage.debugger.locate import INSTALL_GDB, SAFE_START, find_gdb, gdb_environment
 
@@ -50,17 +46,17 @@ def debug(
     main = state.executable
     arguments = [gdb, *SAFE_START, *(["-iex", f"set sysroot {one_line(sysroot)}"] if sysroot else [])]
     arguments += ["-se", main.image.path] if main and main.image and main.image.path else []
-    arguments += ["-c", f"/proc/{os.getpid()}/fd/{descriptor}", "-x", str(printers_script()), *(gdb_arguments or [])]
+    arguments += ["-c", f"/proc/{os.getpid()}/fd/{descriptor}", "-x", str(printers_script()), *gdb_arguments]
     os.execve(gdb, arguments, gdb_environment())
 
 
-@app.command()
+@click.command()
 def doctor() -> None:
-    """Check gdb, ptrace, cores and the store, and say how to get what is missing."""
+    """Check gdb, ptrace, cores and the store."""
     from crashtriage.doctor import checks
 
     results = list(checks())
     for check in results:
         state = "ok" if check.passed else "MISSING" if check.needed else "note"
         print(f"{state:<8}{check.name:<10}{one_line(check.detail)}")
-    raise typer.Exit(int(any(check.needed and not check.passed for check in results)))
+    raise click.exceptions.Exit(int(any(check.needed and not check.passed for check in results)))

@@ -1,13 +1,13 @@
 """The files that the user's paths stand for."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 
 from crashtriage.elf import format as elf
 
 
-def expand(paths: list[str], on_error: Callable[[str, str], None]) -> Iterator[str]:
+def expand(paths: Iterable[str], on_error: Callable[[str, str], None]) -> Iterator[str]:
     for path in paths:
         if not os.path.isdir(path):
             yield path

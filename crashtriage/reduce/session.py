@@ -36,8 +36,8 @@ class Reduction:
     ) -> None:
         if not any("{}" in word for word in command):
             raise UserError("the command has no {} for the model's path. For example: -- trtexec --onnx={}")
-        if output.is_dir() or (output.exists() and output.samefile(model)):
-            raise UserError(f"--output {output} is the input or a folder. Choose another file.")
+        if output.exists() and output.samefile(model):
+            raise UserError(f"--output {output} is the input. Choose another file.")
         output.parent.mkdir(parents=True, exist_ok=True)
         self._model, self._output, self._command = model, output, command
         self._timeout, self._repeat, self._tell = timeout, repeat, tell

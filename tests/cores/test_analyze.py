@@ -223,7 +223,7 @@ def test_ctrl_c_leaves_nothing_behind(null_core, stuck_gdb, tmp_path):
     ) as process:
         wait_for(lambda: list(scratch.glob("*/*.exe")))
         os.killpg(process.pid, signal.SIGINT)
-        assert (process.communicate()[1], process.returncode) == (b"", 130)
+        assert (process.communicate()[1].strip(), process.returncode) == (b"", 130)
     assert not os.listdir(scratch)
 
 
