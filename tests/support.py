@@ -97,3 +97,16 @@ def wait_for(condition, seconds=30):
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.02)
+
+
+def masked_error_core(python, core):
+    """A use-after-free: in a few heap layouts it ends in bad_alloc, so the layout is varied until it crashes."""
+    for attempt in range(8):
+        environment = {
+            **POISONED_MALLOC,
+            "PYTHONWARNINGS": ("default", "", "once", "ignore")[attempt % 4] * bool(attempt),
+        }
+        command = [python, FIXTURES / "masked_error.py", *["padding" * attempt] * attempt]
+        if crashtriage("run", "--core", core, "--", *command, env=environment).returncode == 139:
+            return core
+    raise AssertionError("masked_error.py never crashed")

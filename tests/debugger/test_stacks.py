@@ -7,13 +7,13 @@ from crashtriage.triage.names import normalise
 from crashtriage.triage.verdict import triage
 from tests.support import (
     FIXTURES,
-    POISONED_MALLOC,
     PYTHON,
     analysed,
     caught,
     compile_native,
     functions,
     gdb_output,
+    masked_error_core,
     own_core,
     read,
 )
@@ -58,10 +58,13 @@ def test_stripped_program(tmp_path):
     check_against_gdb(program, own_core([program, "write_null"], tmp_path / "core"), tmp_path)
 
 
-@pytest.mark.parametrize("fixture", ["interpreter_fault.py", "masked_error.py", "tensorrt_freed_weights.py"])
+@pytest.mark.parametrize("fixture", ["interpreter_fault.py", "tensorrt_freed_weights.py"])
 def test_wheels(fixture, tmp_path):
-    environment = POISONED_MALLOC if "masked" in fixture else None
-    check_against_gdb(PYTHON, own_core([PYTHON, FIXTURES / fixture], tmp_path / "core", environment), tmp_path)
+    check_against_gdb(PYTHON, own_core([PYTHON, FIXTURES / fixture], tmp_path / "core"), tmp_path)
+
+
+def test_masked_error(tmp_path):
+    check_against_gdb(PYTHON, masked_error_core(PYTHON, tmp_path / "core"), tmp_path)
 
 
 def test_segment_driver(segment_driver, segment_core, tmp_path):

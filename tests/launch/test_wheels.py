@@ -12,6 +12,7 @@ from tests.support import (
     gdb_output,
     json_lines,
     latest_crash,
+    masked_error_core,
     read,
 )
 
@@ -59,8 +60,8 @@ def test_operators_differ_and_threads_do_not(tmp_path):
 
 
 def check_masked_error(python, tmp_path):
-    live = caught(python, FIXTURES / "masked_error.py", env=POISONED_MALLOC, options=["--core", tmp_path / "core"])
-    for crash in (live, analysed(tmp_path / "core")):
+    core = masked_error_core(python, tmp_path / "core")
+    for crash in (latest_crash(), analysed(core)):
         assert crash["exception"] == {
             "type": "c10::Error",
             "message": "mat1 and mat2 shapes cannot be multiplied (2x3 and 5x7)",
