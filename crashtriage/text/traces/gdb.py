@@ -34,21 +34,20 @@ class _Session:
     thread_name: str | None = None
     stop_frame: Frame | None = None
     traces: list[_Trace] = field(default_factory=list)
+    tops: set[object] = field(default_factory=set)
 
     def add_frame(self, level: int, found: Frame) -> bool:
         """False if it starts a backtrace of some other crash."""
         trace = self.traces[-1] if self.traces else None
         if trace is None or level <= trace.last_level:
-            earlier = [
-                other.thread.frames[0] for other in self.traces if other.first_level == 0 and other.thread.frames
-            ]
-            if level == 0 and earlier and not any(_same(found, top) for top in earlier[:1] + earlier[-500:]):
+            if level == 0 and self.tops and self.tops.isdisjoint(_identities(found)):
                 return False
             trace = _Trace(Thread())
             self.traces.append(trace)
         frames = trace.thread.frames
         if not frames:
             trace.first_level = level
+            self.tops.update(_identities(found) if level == 0 else ())
         elif found.address is None and found.function != SIGNAL_FRAME and frames[-1].function != SIGNAL_FRAME:
             # gdb prints an address once, on the innermost of the functions that were inlined there.
             frames[-1].inlined, found.address = True, frames[-1].address
@@ -83,11 +82,12 @@ class _Session:
                 self.thread_id is not None and trace.thread.id == self.thread_id
             )
         top = self.stop_frame or next((other.thread.frames[0] for other in plain if other.thread.frames), None)
-        return top is not None and _same(top, trace.thread.frames[0])
+        return top is not None and not _identities(top).isdisjoint(_identities(trace.thread.frames[0]))
 
 
-def _same(first: Frame, second: Frame) -> bool:
-    return first.address == second.address if first.address and second.address else first.function == second.function
+def _identities(top: Frame) -> set[object]:
+    """gdb leaves out the address of a frame that stopped at the start of a line."""
+    return {(top.address, top.function), *[(top.function, top.file, top.line)] * bool(top.file)}
 
 
 def _parse(lines: list[str], start: int) -> Piece | None:
