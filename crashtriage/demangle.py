@@ -4,10 +4,7 @@ import ctypes
 from collections.abc import Callable
 from functools import cache, lru_cache
 
-import pycxxfilt
-
-# GNU's demangler refuses longer names, and libtorch's templates exceed this.
-_GNU_NAME_LIMIT = 1024
+import pydemumble
 
 
 @cache
@@ -30,9 +27,6 @@ def demangle(name: str) -> str:
     """The readable form of a mangled name. Any other name comes back unchanged."""
     if not name.startswith("_Z") or not name.isascii():
         return name
-    if len(name) <= _GNU_NAME_LIMIT:
-        return (_gnu_demangler()(name.encode()) or name.encode()).decode(errors="replace")
-    try:
-        return pycxxfilt.demangle(name) or name
-    except ValueError:
-        return name
+    # GNU's demangler gives up on some of libtorch's longest templates; LLVM's spells lambdas differently.
+    spelled = _gnu_demangler()(name.encode())
+    return spelled.decode(errors="replace") if spelled else str(pydemumble.demangle(name) or name)

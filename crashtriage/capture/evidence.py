@@ -106,8 +106,7 @@ class Capture:
     def _decode(self, stack: list[Unwound]) -> None:
         architecture = self._state.architecture
         thread_pointer = self._state.threads[0].registers.get(architecture.thread_pointer, 0)
-        physical = [entry for entry in stack if not entry.frame.scanned]
-        findings = examine(self._new_reader, physical, thread_pointer + architecture.dtv_offset)
+        findings = examine(self._new_reader, stack, thread_pointer + architecture.dtv_offset)
         self.crash.exception, self.crash.node, self.crash.segment = findings.exception, findings.node, findings.segment
         self.crash.notes += [f"The {part} is unreadable: its memory failed validation." for part in findings.unreadable]
 

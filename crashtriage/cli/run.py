@@ -41,7 +41,8 @@ def run(
 ) -> None:
     """Run a program, and explain its crash. Exits with the program's status."""
     from crashtriage.launch.options import Launch
-    from crashtriage.launch.supervisor import own_environment, run_program
+    from crashtriage.launch.procfs import own_environment
+    from crashtriage.launch.supervisor import run_program
 
     if prompt and not sys.stdin.isatty():
         raise UserError("--prompt needs a terminal. Use --core FILE, and then: crashtriage debug FILE")

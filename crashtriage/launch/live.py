@@ -6,7 +6,7 @@ import signal
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from crashtriage.debugger.interactive import prompt
 from crashtriage.debugger.mi import Gdb, GdbFailure, Record, console
@@ -27,7 +27,7 @@ _SIGINFO_FIELDS = ("si_code", "_sifields._sigfault.si_addr")
 @dataclass
 class LiveWatcher(Watcher):
     offer_prompt: bool = False
-    failure: GdbFailure | None = None
+    notes: list[str] = field(default_factory=list)
     _handled: Handled | None = None
     _reported: bool = False
 
@@ -52,7 +52,7 @@ class LiveWatcher(Watcher):
             if stop is not None:
                 self._stopped(stop)
         except GdbFailure as failure:
-            self.failure = failure
+            self.notes.append(f"--live ended early, and the program ran on: {failure}")
             self._gdb.close()
             os.kill(self.pid, signal.SIGCONT)
         return False

@@ -36,6 +36,11 @@ def variables(environ: bytes) -> dict[str, str]:
     return {name: value for name, _, value in (word.partition("=") for word in words(environ)) if name}
 
 
+def own_environment() -> dict[str, str]:
+    """As crashtriage was started: Python adds LC_CTYPE to os.environ."""
+    return variables(read(os.getpid(), "environ"))
+
+
 def disposition(thread: int, number: int) -> str:
     """One of default, caught and ignored."""
     fields = status(thread)

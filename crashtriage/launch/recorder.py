@@ -30,6 +30,13 @@ _MENTIONS_SIGKILL = re.compile(rb"SIGKILL|\bKilled\b|[Ss]ignal:? 9\b|(code|statu
 _KILLED_STATUS = 128 + signal.SIGKILL
 
 
+def _read_output(crash: Crash, output: bytes, unflushed: bytes = b"", with_stack: bool = False) -> None:
+    try:
+        add_log(crash, io.BytesIO(output), unflushed, with_stack)
+    except Exception as error:  # the crash cannot be caught again, so nothing may cost it
+        crash.notes.append(f"The program's output could not be read: {error!r}")
+
+
 class Recorder:
     def __init__(self, launch: Launch, unwinder: Unwinder) -> None:
         self.crashes: list[Crash] = []
@@ -45,17 +52,20 @@ class Recorder:
             crash.python_frames = [replace(frame, native_index=None) for frame in crash.python_frames]
         if self.crashes and crash.exception and _PEER_IS_GONE.search(crash.exception.message or ""):
             return  # a rank that fell because the first one did
-        add_log(crash, io.BytesIO(output), capture.unflushed)
+        _read_output(crash, output, capture.unflushed)
         self._add(crash)
 
     def hung(self, tree: Iterable[Held], output: bytes) -> None:
-        captures = [self._capture(held, "hang") for held in tree]
+        captures = []
+        for held in tree:
+            with suppress(OSError):  # it has just exited
+                captures.append(self._capture(held, "hang"))
         crash, *others = [capture.crash for capture in captures] or [self._new("hang")]
         for other in others:
             first = Thread(other.thread_id, other.thread_name, other.frames, other.python_frames)
             crash.other_threads += [replace(thread, pid=other.process.pid) for thread in (first, *other.other_threads)]
         crash.notes.append(f"Ended after the timeout of {self._launch.timeout:g} s.")
-        add_log(crash, io.BytesIO(output), b"".join(capture.unflushed for capture in captures))
+        _read_output(crash, output, b"".join(capture.unflushed for capture in captures))
         self._add(crash)
 
     def failed(
@@ -73,7 +83,7 @@ class Recorder:
             crash = crash or self._new("crash", signal_name(-code), Process(pid))
             if not crash.frames:
                 crash.notes.append(where_cores_go(core_pattern()))
-            add_log(crash, io.BytesIO(output), with_stack=not crash.frames)
+            _read_output(crash, output, with_stack=not crash.frames)
             self._add(crash)
         elif code > 0:
             for crash in read_text(io.BytesIO(output)):
@@ -91,7 +101,7 @@ class Recorder:
             crash.out_of_memory = f"the kernel counted {oom_kills} out-of-memory kill(s) during the run, and {peak}"
         else:
             crash.notes.append(f"The kernel counted no out-of-memory kill; {peak}.")
-        add_log(crash, io.BytesIO(output))
+        _read_output(crash, output)
         self._add(crash)
 
     def _from_kernel_core(self, pid: int, started: float) -> Crash | None:
@@ -126,6 +136,7 @@ class Recorder:
     def _add(self, crash: Crash) -> None:
         crash.id = crash.id if crash.origin == "core" else os.urandom(8).hex()
         crash.command, crash.environment.injected = self._launch.command, self._launch.injected
+        crash.environment.variables = crash.environment.variables or procfs.own_environment()
         crash.notes += self._launch.notes
         add_this_machine(crash.environment)
         self.crashes.append(crash)

@@ -34,11 +34,6 @@ def run_program(launch: Launch) -> Outcome:
         return _Supervisor(launch, cleanup).run()
 
 
-def own_environment() -> dict[str, str]:
-    """As crashtriage was started: Python adds LC_CTYPE to os.environ."""
-    return procfs.variables(procfs.read(os.getpid(), "environ"))
-
-
 class _Supervisor:
     def __init__(self, launch: Launch, cleanup: ExitStack) -> None:
         self._launch, self._cleanup = launch, cleanup
@@ -48,7 +43,9 @@ class _Supervisor:
         if launch.trial:
             streams[0] = os.open(os.devnull, os.O_RDONLY)
             cleanup.callback(os.close, streams[0])
-        self._child = Child(launch.command, own_environment() | launch.injected, streams, self._relay.original_mask)
+        self._child = Child(
+            launch.command, procfs.own_environment() | launch.injected, streams, self._relay.original_mask
+        )
         self._output.close_program_ends()
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if it came ignored, the exit status would be lost
         self._relay.program, self._relay.resize = self._child.pid, self._output.copy_window_size
@@ -95,7 +92,7 @@ class _Supervisor:
             from crashtriage.launch.live import LiveWatcher
 
             try:
-                return LiveWatcher(*arguments, offer_prompt=self._launch.prompt)
+                return LiveWatcher(*arguments, offer_prompt=self._launch.prompt, notes=self._launch.notes)
             except GdbFailure as failure:
                 self._launch.notes.append(f"--live is off: {failure}")
         if self._launch.trace:

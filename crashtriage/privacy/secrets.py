@@ -1,9 +1,11 @@
 """Take credentials and tensor values out of a crash, before it is stored."""
 
 import itertools
+import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import cache
 
 from crashtriage.model import Crash
 from crashtriage.printable import printable
@@ -22,7 +24,9 @@ _SECRET_WORD = (
     r"|(?:api|access|private|secret|license|account|auth|session|client|wandb|ngc)[-_ ]?key(?:[-_]?id)?"
     r"|(?<=[-_])(?:key|pwd)|amz-signature)"
 )
-_SECRET_VARIABLE = re.compile(r"(?i)token|secret|passw|credential|key|auth|cookie|_pat$|_pass$|_pwd$|dsn")
+_SECRET_VARIABLE = re.compile(
+    r"(?i)token(?!iz)|secret|passw|credential|key(?!ring|map|board)|auth(?!or_)|cookie|_pat$|_pass$|_pwd$|dsn"
+)
 _SECRET_OPTION = re.compile(rf"(?i)--?[\w-]{{0,40}}{_SECRET_WORD}")
 _VALUE = r"""(?:"[^"\n]{1,2000}"|'[^'\n]{1,2000}'|(?:(?:Bearer|Basic|Token) +)?[^\s"'&<][^\s"'&]*)"""
 _KEEP_LABEL = rf"\1{REDACTED}"
@@ -60,16 +64,17 @@ _SECRET_PATTERNS, _TENSOR_PATTERNS = (
 _MAY_SHOW_TENSORS = frozenset(("log_tail", "earlier_errors", "line", "message", "text", "expression", "ir", "name"))
 _KEY_MATERIAL = re.compile(r"[A-Za-z0-9+/]{60,}={0,2}")
 _SYMBOLS = frozenset(("function", "module", "build_id", "sha256", "id", "kind", "origin", "time"))
+_PATH = re.compile(r"/[a-z]+(/[\w.@-]+)+")
 _SHORTEST_SECRET = 6
 
 
 def scrub(crash: Crash) -> Crash:
     variables = crash.environment.variables
-    known = {value for name, value in variables.items() if _SECRET_VARIABLE.search(name)}
+    known = _secret_values(variables) | _own_secret_values()
     known.update(_option_values(crash.command), _option_values(crash.process.arguments))
     # Programs also print their secrets with no label.
     secrets = sorted(
-        (value for value in known if len(value) >= _SHORTEST_SECRET and not value.startswith("/")),
+        (value for value in known if len(value) >= _SHORTEST_SECRET and not _PATH.fullmatch(value)),
         key=len,
         reverse=True,
     )
@@ -91,6 +96,16 @@ def scrub(crash: Crash) -> Crash:
     return map_strings(
         replace(crash, environment=environment, process=process, command=_without_option_values(crash.command)), change
     )
+
+
+def _secret_values(variables: Mapping[str, str]) -> set[str]:
+    return {value for name, value in variables.items() if _SECRET_VARIABLE.search(name)}
+
+
+@cache
+def _own_secret_values() -> set[str]:
+    """A launcher script may have printed one that the crashed process never had."""
+    return _secret_values(os.environ)
 
 
 def _is_allowed(name: str) -> bool:

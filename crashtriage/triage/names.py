@@ -9,7 +9,7 @@ _BRACKET = re.compile(r"[<>(){}\[\]]")
 _LAMBDA = re.compile(r"[{<]lambda|'lambda(\d*)'|\$_(\d+)")
 _NOISE = re.compile(
     r"\b(?:__cxx11|__1|__ndk1|_V2|AVX2|AVX512|DEFAULT|SVE\d*|VSX|ZVECTOR)::| (?:const|volatile|noexcept)\b| &&?(?=$|::)"
-    r"|\.(?:isra|part|constprop|cold|lto_priv|llvm|localalias|_omp_fn|__uniq)\b.*|@.*"
+    r"|\.(?:isra|part|constprop|cold|lto_priv|llvm|localalias|_omp_fn|__uniq)\b.*|@.*|_(?:avx2|avx512|sse4\d?)$"
 )
 _ALIAS_PREFIX = re.compile(r"^(?:_*GI_+|IA__|INT_)")
 _KERNEL = re.compile(

@@ -21,6 +21,7 @@ _ASSERTS = re.compile(r"_*assert_fail|g_assertion_message\w*")
 _RAISES = re.compile(r"_*(raise|kill|gsignal|pthread_kill\w*)")
 _IN_HANDLER = "a signal handler"
 _GIVES_UP = re.compile(r"__cxa_(re)?throw|__throw_|assert|^c10::(\w*Error::|ThrowEnforce|detail::torch\w*Fail)")
+_KERNEL_NAME = re.compile(r"_kernel(_impl|_cpu|_cuda)?$")
 _HANDLER_NAME = re.compile(r"(?i)handl|backtrace|stack_?trace|dump")
 
 
@@ -145,7 +146,7 @@ def _own_frames(judged: list[Judged]) -> list[Judged]:
     """The meaningful frames, up to where the crashing code was entered from somewhere generic."""
     own: list[Judged] = []
     for entry in judged:
-        if entry.action == "end" or entry.frame.scanned:
+        if entry.action == "end":
             break
         if entry.action in _COUNTING or (entry.action == "entry" and not own):
             own.append(entry)
@@ -165,18 +166,21 @@ def _signing_frames(own: list[Judged], judged: list[Judged]) -> list[Judged]:
     ]
     if not physical:
         return []
+    # How a kernel splits into helpers is the compiler's choice, and differs between releases.
+    helpers = takewhile(lambda entry: (entry.token or "").startswith("at::native::"), physical)
+    physical = physical[
+        next((place for place, entry in enumerate(helpers) if _KERNEL_NAME.search(entry.token or "")), 0) :
+    ]
     by_address = physical[0].by_address
     # Names outlast a build and addresses do not, so a signature that starts with a name ends before an address.
     usable = physical if by_address else list(takewhile(lambda entry: not entry.by_address, physical))
     distinct = {entry.token: entry for entry in reversed(usable)}
     depth = RULES.stripped_depth if by_address else 1 if _is_the_site(own[0], judged) else RULES.named_depth
     chosen = sorted(distinct.values(), key=lambda entry: entry.index)[:depth]
-    for position, entry in enumerate(chosen):
-        if entry.action == "kernel":
-            return chosen[: position + 1] + _other_operator(entry, judged)
+    chosen = chosen[: next((place + 1 for place, entry in enumerate(chosen) if entry.action == "kernel"), depth)]
     lone_address = by_address and len(chosen) == 1 and chosen[0].name is None
     # Twelve bits are too few, unless the stack goes on to show that this library has just one frame in it.
-    return [] if lone_address and chosen[0].index == len(judged) - 1 else chosen
+    return [] if lone_address and chosen[0].index == len(judged) - 1 else chosen + _other_operator(chosen, judged)
 
 
 def _is_the_site(first: Judged, judged: list[Judged]) -> bool:
@@ -198,14 +202,16 @@ def _jump_origin(crash: Crash, judged: list[Judged]) -> list[Judged]:
     return [entry for entry in judged if entry.name and entry.action != "end" and not entry.frame.inlined][:1]
 
 
-def _other_operator(kernel: Judged, judged: list[Judged]) -> list[Judged]:
+def _other_operator(chosen: list[Judged], judged: list[Judged]) -> list[Judged]:
     """aten::sub runs add_kernel. A worker thread has no such frame, so it is left out where it adds nothing."""
-    operator = next((entry for entry in judged[kernel.index :] if entry.action == "operator" and entry.name), None)
-    if operator is None or operator.name is None:
+    callers = takewhile(lambda entry: entry.action not in ("boundary", "end"), judged[chosen[-1].index :])
+    operators = [(entry, entry.name) for entry in callers if entry.action == "operator" and entry.name]
+    if not operators or chosen[0].by_address:
         return []
-    name = re.sub(r"_+([A-Z]\w*|out|dim\w*|)$", "", operator.name.base.split("::")[2]).strip("_")
-    operator.name = Name(f"aten::{name}")
-    return [] if name in (kernel.token or "") else [operator]
+    outermost, spelled = operators[-1]
+    name = re.sub(r"_+([A-Z]\w*|out|dim\w*|int|)$", "", spelled.base.split("::")[2]).strip("_")
+    outermost.name = Name(f"aten::{name}")
+    return [] if any(name in (entry.token or "") for entry in chosen) else [outermost]
 
 
 def _overflowing_cycle(crash: Crash, judged: list[Judged]) -> list[Judged]:

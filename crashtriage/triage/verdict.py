@@ -19,8 +19,6 @@ def triage(crash: Crash) -> Verdict:
     stack.blame.module = stack.blame.module or crash.fault.module
     others = all_evidence(crash)
     native = [Evidence("the native frames", stack.tokens, _where(stack))] if stack.tokens else []
-    if native and stack.fates and _is_interpreter_only(stack) and crash.node:
-        native[0].tokens.append(crash.node.kind)
     evidence = next(iter(native or others), None) if crash.kind != "killed" else None
     phase = crash.activity.phase or next(filter(None, (phase_of(fate.name) for fate in stack.fates)), None)
     verdict = Verdict(_signature(crash, evidence, stack, phase), _component(crash, stack), stack.blame, phase)
@@ -29,10 +27,6 @@ def triage(crash: Crash) -> Verdict:
     features = stack.features or [token for found in others for token in found.tokens if token]
     verdict.features = [feature[:200] for feature in features[:_MOST_FEATURES]]
     return verdict
-
-
-def _is_interpreter_only(stack: StackReading) -> bool:
-    return stack.tokens[0].startswith("torch::jit::InterpreterStateImpl::run")
 
 
 def _where(stack: StackReading) -> str:

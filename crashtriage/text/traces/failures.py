@@ -95,7 +95,7 @@ def _parse_compiler_error(lines: list[str], start: int) -> Piece | None:
     return Piece(start, start + 1, crash)
 
 
-def _parse_trtexec_failed(lines: list[str], start: int) -> Piece:
+def _parse_tool_failed(lines: list[str], start: int) -> Piece:
     errors = [line for line in lines[max(start - 30, 0) : start] if log_level(line) == "E"]
     message = errors[0].partition("] ")[2].strip() if errors else None
     return Piece(start, start + 1, Crash("exception", exception=Thrown("TensorRT error", message)), epilogue=True)
@@ -106,5 +106,5 @@ PARSERS = (
     Parser((": Assertion ", "-- assertion failed", "Check failed: "), _parse_assertion),
     Parser(("(): ", "double free or", "corrupted ", " detected", "pure virtual"), _parse_malloc),
     Parser(("Error Code ", "Assertion failed: ", " Error in ", "While parsing node"), _parse_compiler_error),
-    Parser(("&&&& FAILED",), _parse_trtexec_failed),
+    Parser(("&&&& FAILED", "[E] FAILED | "), _parse_tool_failed),
 )
