@@ -120,11 +120,11 @@ class Capture:
         self.unflushed += attempt(lambda: cpython.pending_output(reader, interpreter.name), b"")
         with suppress(Unreadable):
             versions["python"] = cpython.version(reader, interpreter.name)
-        by_id = {found.tid: found for found in read(self._state)}
+        by_id = read(self._state)
         for thread, whole in zip(threads, complete, strict=True):
-            if found := by_id.get(thread.id):
+            if found := by_id.get(thread.id or 0):
                 thread.python_frames = python_frames.place_frames(found, thread.frames, whole)
-                versions.setdefault("python", ".".join(map(str, found.python_version or ())))
+                versions.setdefault("python", found.version)
 
     def _note_libraries(self) -> None:
         crash = self.crash

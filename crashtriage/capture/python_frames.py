@@ -3,20 +3,27 @@
 import logging
 import os
 import re
-import signal
 from collections.abc import Callable
-from typing import Any
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
 
+from crashtriage.capture.isolation import isolated
 from crashtriage.elf.address_space import LoadedModule
 from crashtriage.elf.process_state import ProcessState
 from crashtriage.model import Frame, PythonFrame
 
-# Gives pystack's threads.
-PythonThreads = Callable[[ProcessState], list[Any]]
+
+class PythonStack(NamedTuple):
+    version: str
+    groups: list[list[PythonFrame]]  # outermost first; one native evaluation frame runs each group
+
+
+# Gives each thread's stack by its id.
+PythonThreads = Callable[[ProcessState], dict[int, PythonStack]]
 
 _INTERPRETER = re.compile(r"(lib)?python[\d.]*[dmt]?(\.so.*)?")
 _FRAME_LIMIT = 2000
-_PATIENCE = 60
 
 
 def interpreter_module(state: ProcessState) -> LoadedModule | None:
@@ -36,34 +43,46 @@ def _engine() -> Any:
     return engine
 
 
-def live_threads(state: ProcessState) -> list[Any]:
-    return list(_engine().get_process_threads(state.pid, stop_process=False))
+def live_threads(state: ProcessState) -> dict[int, PythonStack]:
+    read = partial(_engine().get_process_threads, state.pid, stop_process=False)
+    # Under Yama only the tracer itself may read the process, and not a child of it.
+    return _stacks(read()) if ptrace_scope() else isolated(lambda: _stacks(read()))
 
 
-def core_threads(core: str, state: ProcessState) -> list[Any]:
+def ptrace_scope() -> int:
+    try:
+        return int(Path("/proc/sys/kernel/yama/ptrace_scope").read_text())
+    except OSError:
+        return 0
+
+
+def core_threads(core: str, state: ProcessState) -> dict[int, PythonStack]:
     main = state.executable
     if main is None or main.image is None:
-        raise FileNotFoundError("the core's executable was not found")
+        raise FileNotFoundError("the core's executable was not found.")
     moved = [module.image.path for module in state.space.modules if module.image and module.image.path != module.path]
     folders = ":".join(sorted({os.path.dirname(path) for path in moved if path}))
-    engine = _engine()
-    signal.alarm(_PATIENCE)  # native code that loops on a damaged core ends this worker, which is then replaced
-    try:
-        return list(engine.get_process_threads_for_core(core, main.image.path, folders, engine.NativeReportingMode.OFF))
-    finally:
-        signal.alarm(0)
+    engine, executable = _engine(), main.image.path
+    native_off = engine.NativeReportingMode.OFF
+    return isolated(lambda: _stacks(engine.get_process_threads_for_core(core, executable, folders, native_off)))
 
 
-def place_frames(thread: Any, native: list[Frame], complete: bool) -> list[PythonFrame]:
-    """One native evaluation frame runs each group of Python frames that starts with an entry frame."""
-    groups: list[list[PythonFrame]] = []
-    for frame in list(thread.frames)[-_FRAME_LIMIT:]:
-        if frame.is_entry or not groups or (frame.prev and frame.prev.is_shim):
-            groups.append([])
-        groups[-1].append(PythonFrame(frame.code.filename, frame.code.location.lineno, frame.code.scope))
+def _stacks(threads: list[Any]) -> dict[int, PythonStack]:
+    stacks = {}
+    for thread in threads:
+        groups: list[list[PythonFrame]] = []
+        for frame in list(thread.frames)[-_FRAME_LIMIT:]:
+            if frame.is_entry or not groups or (frame.prev and frame.prev.is_shim):
+                groups.append([])
+            groups[-1].append(PythonFrame(frame.code.filename, frame.code.location.lineno, frame.code.scope))
+        stacks[thread.tid] = PythonStack(".".join(map(str, thread.python_version or ())), groups)
+    return stacks
+
+
+def place_frames(stack: PythonStack, native: list[Frame], complete: bool) -> list[PythonFrame]:
     evaluations = [index for index, frame in enumerate(native) if "_PyEval_EvalFrameDefault" in (frame.function or "")]
-    if len(evaluations) == len(groups) or not complete:
-        for group, index in zip(reversed(groups), evaluations, strict=False):
+    if len(evaluations) == len(stack.groups) or not complete:
+        for group, index in zip(reversed(stack.groups), evaluations, strict=False):
             for python_frame in group:
                 python_frame.native_index = index
-    return [frame for group in reversed(groups) for frame in reversed(group)]
+    return [frame for group in reversed(stack.groups) for frame in reversed(group)]

@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
-from typing import BinaryIO, NoReturn
+from typing import BinaryIO
 
 from crashtriage.capture.environment import model_files
 from crashtriage.capture.evidence import Capture
@@ -39,10 +39,6 @@ def _places(options: CoreOptions, main: str | None, path: str) -> Iterator[tuple
         yield os.path.normpath(os.path.join(moved, os.path.relpath(path, os.path.dirname(main)))), False
 
 
-def _no_threads(_: ProcessState) -> NoReturn:
-    raise RuntimeError("pystack crashed or hung on this core.")
-
-
 def load_state(core: CoreFile, options: CoreOptions) -> ProcessState:
     main = core.process_state(lambda _: ()).executable if options.executable else None
     state = core.process_state(partial(_places, options, main.path if main else None))
@@ -72,7 +68,7 @@ def analyse_core(file: BinaryIO, modified: float, options: CoreOptions, unwinder
             "the lost part. Raise `ulimit -c` or systemd-coredump's ProcessSizeMax, or use `crashtriage run`."
         )
     # By descriptor, since an unpacked core has no name.
-    threads = partial(core_threads, f"/proc/self/fd/{file.fileno()}") if options.python_frames else _no_threads
+    threads = partial(core_threads, f"/proc/self/fd/{file.fileno()}")
     capture = Capture(state, crash).run(unwinder, threads)
     if capture.gdb_failure:
         raise UserError(str(capture.gdb_failure))

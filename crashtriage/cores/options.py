@@ -8,4 +8,3 @@ class CoreOptions:
     executable: str | None = None
     sysroot: str | None = None
     log: str | None = None
-    python_frames: bool = True

@@ -1,11 +1,10 @@
-"""Worker processes. Native code reads untrusted cores, so a worker's death must cost one input at most."""
+"""Worker processes. A worker's death costs one input at most."""
 
 import multiprocessing
 import signal
 from collections import deque
 from collections.abc import Generator
 from contextlib import closing, suppress
-from dataclasses import replace
 from multiprocessing.connection import Connection, wait
 
 import msgspec
@@ -16,7 +15,7 @@ from crashtriage.store.store import Store
 
 _FORK = multiprocessing.get_context("fork")
 _RESULT = msgspec.msgpack.Decoder(Result)
-_DIED = "the process that read it died twice, perhaps for lack of memory. Try it alone, with --jobs 1."
+_DIED = "the process that read it died, perhaps for lack of memory. Try it alone, with --jobs 1."
 
 
 def _serve(
@@ -27,8 +26,7 @@ def _serve(
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(EOFError, KeyboardInterrupt, ConnectionError), closing(Analyser(store)) as analyser:
         while True:
-            index, again = connection.recv()
-            result = analyser.analyse(paths[index], replace(options, python_frames=False) if again else options)
+            result = analyser.analyse(paths[connection.recv()], options)
             result.error = result.error and result.error.encode(errors="backslashreplace").decode()
             connection.send_bytes(msgspec.msgpack.encode(result))
 
@@ -37,8 +35,8 @@ def analyse_all(
     paths: list[str], options: CoreOptions, store: Store, jobs: int
 ) -> Generator[tuple[str, Result], None, None]:
     """In the order given."""
-    tasks = deque((index, False) for index in range(len(paths)))
-    busy: dict[Connection, tuple[int, bool]] = {}
+    tasks = deque(range(len(paths)))
+    busy: dict[Connection, int] = {}
     finished: dict[int, bytes] = {}
     workers, connections = [], []  # an idle worker waits until it is ended
 
@@ -60,15 +58,12 @@ def analyse_all(
         for wanted, path in enumerate(paths):
             while wanted not in finished:
                 for connection in [ready for ready in wait(list(busy)) if isinstance(ready, Connection)]:
-                    index, again = busy.pop(connection)
+                    index = busy.pop(connection)
                     try:
                         finished[index] = connection.recv_bytes()
                         assign(connection)
                     except (EOFError, ConnectionError):
-                        if again:
-                            finished[index] = msgspec.msgpack.encode(Result(error=_DIED))
-                        else:
-                            tasks.appendleft((index, True))
+                        finished[index] = msgspec.msgpack.encode(Result(error=_DIED))
                         assign(None)
             yield path, _RESULT.decode(finished.pop(wanted))
     finally:

@@ -14,7 +14,7 @@ _FAULTS = {
     "unmapped": "on unmapped memory",
     "protected": "on protected memory",
     "stack overflow": "when the stack overflowed",
-    "wild jump": "after a wild jump to no code",
+    "wild jump": "after a wild jump",
 }
 _PRODUCTS = {
     "torch-tensorrt": "Torch-TensorRT",
@@ -99,6 +99,8 @@ def _place(case: Case) -> str:
         return f" in {code(blame.function, 120)}"
     if blame.module:
         return f" in {'stripped ' * bool(case.crash.frames)}{code(module_stem(blame.module))}"
+    if case.verdict.component == "tensorrt-fusion" and case.crash.activity.step:
+        return f" in {code(case.crash.activity.step)}"
     return f" under {code(case.crash.python_frames[0].function)}" if case.crash.python_frames else ""
 
 
@@ -124,7 +126,7 @@ def who(crash: Crash) -> str:
 
 def fault_sentence(crash: Crash) -> str | None:
     fault = crash.fault
-    address = "" if fault.address is None else f" at {fault.address:#x}"
+    address = "" if fault.address is None else f" {'to' if fault.category == 'wild jump' else 'at'} {fault.address:#x}"
     if fault.category:
         return _FAULTS[fault.category] + address
     if fault.code == "SI_KERNEL":
@@ -134,7 +136,7 @@ def fault_sentence(crash: Crash) -> str | None:
     return f"{address} ({fault.code})".strip() if fault.code and address else address.strip() or None
 
 
-def _observe(case: Case) -> list[str]:
+def _observe(case: Case, masked: bool) -> list[str]:
     crash, observed = case.crash, []
     if crash.kind == "crash":
         worker = " on a worker thread" if crash.origin != "text" and crash.thread_id != crash.process.pid else ""
@@ -164,7 +166,8 @@ def _observe(case: Case) -> list[str]:
         observed.append(f"When the log ends, {work}.")
     if crash.segment:
         observed.append(f"It was in segment {segment_summary(crash.segment)}.")
-    observed += [f"A mismatch: {code(mismatch)}." for mismatch in crash.environment.mismatches[:3]]
+    mismatches = [] if masked else crash.environment.mismatches[:3]  # the hidden error is the whole story
+    observed += [f"A mismatch: {code(mismatch)}." for mismatch in mismatches]
     if crash.earlier_errors and not crash.assertion:
         observed.append(f"Earlier, the log has {code(crash.earlier_errors[0])}.")
     return observed
@@ -186,7 +189,9 @@ def _has_freed_weights(case: Case) -> bool:
 def diagnose(case: Case) -> Diagnosis:
     crash, names = case.crash, [fate.name for fate in case.verdict.fates[:6]]
     masked = any(name.endswith("InterpreterStateImpl::handleError") for name in names) and crash.kind == "crash"
-    found = Diagnosis(_headline(case, masked), _observe(case), masked=masked, freed_weights=_has_freed_weights(case))
+    found = Diagnosis(
+        _headline(case, masked), _observe(case, masked), masked=masked, freed_weights=_has_freed_weights(case)
+    )
     message = (crash.exception and crash.exception.message) or ""
     if masked and message:
         found.likely_users = any(word in message.lower() for word in _SHAPE_WORDS)
@@ -215,6 +220,6 @@ def diagnose(case: Case) -> Diagnosis:
         found.suspected.append(
             "The heap was corrupted earlier, so the stack shows where that was noticed, not where it was done."
         )
-    if crash.environment.mismatches:
+    if crash.environment.mismatches and not masked:
         found.suspected.append("Mismatched libraries often cause such failures.")
     return found

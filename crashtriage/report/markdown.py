@@ -1,5 +1,6 @@
 """Issue text: anonymised, and short enough for GitHub."""
 
+import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,6 +18,7 @@ from crashtriage.report.table import Row
 
 TEMPLATES = ("torch-tensorrt", "tensorrt", "pytorch", "generic")
 LONGEST_BODY = 65_536
+_SOURCE_FOLDER = re.compile(r" # \S*/")  # it would push the failing node's mark out of view
 _BLANK = "**\\_\\_\\_\\_ (please fill in)**"
 
 
@@ -54,7 +56,7 @@ def _context(case: Case, tracker: Tracker, budget: _Budget, reduction: list[str]
         kept = lines[-budget.lines :] if keep_end else lines[: budget.lines]
         return [shortened(line, budget.line_width) for line in kept]
 
-    segment_ir = ((crash.segment and crash.segment.ir) or "").splitlines()
+    segment_ir = _SOURCE_FOLDER.sub(" # ", (crash.segment and crash.segment.ir) or "").splitlines()
     failing = next((index for index, line in enumerate(segment_ir) if line.endswith("<--- HERE")), 0)
     return {
         **{"case": case, "crash": crash, "diagnosis": diagnosis, "tracker": tracker, "blank": _BLANK, "facts": facts},

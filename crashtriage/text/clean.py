@@ -50,7 +50,7 @@ _ANCHOR = re.compile(r"#0 +0x[0-9a-f]{6}|frame #0: |Fatal Python error: |Traceba
 _LINE_START = re.compile(
     r"(?:> )*\s*(?:#\d+\s|frame #|\d+# |\[[\dA-Z]|File \"|@ |Thread \d|\(gdb\)|No (?:locals|symbol)|[A-Z]+:"
     r"|```|Segmentation|Aborted|Killed"
-    r"|&&&&|/\S+\(|\d+ +0x|==\d+==|\w+ = |\*\*\*)"
+    r"|[\^~]+$|[\w.]+Error\b|&&&&|/\S+\(|\d+ +0x|==\d+==|\w+ = |\*\*\*)"
 )
 _NARROWEST_TERMINAL = 40
 
@@ -118,7 +118,8 @@ def _unwrapped(lines: list[str]) -> list[str]:
         # An editor wraps at words, so its lines also run on short of the width; the parsers rejoin those.
         short = [index for index, length in enumerate(widths[:-1]) if width - 20 < length < width]
         at_words = sum(lines[index + 1][:1] != " " and _runs_on(lines[index], lines[index + 1]) for index in short)
-        if len({lines[index] for index in cuts}) >= 2 and len(cuts) >= len(full) // 2 and len(cuts) > at_words:
+        enough = len({lines[index] for index in cuts}) >= (2 if width == max(widths) else 4)
+        if enough and len(cuts) >= len(full) // 2 and len(cuts) > at_words:
             pieces = (line if index in cuts else line + "\n" for index, line in enumerate(lines))
             return [line[:LONGEST_LINE] for line in "".join(pieces).split("\n")]
     return lines
@@ -127,7 +128,7 @@ def _unwrapped(lines: list[str]) -> list[str]:
 def _runs_on(line: str, following: str) -> bool:
     starts_alike = following[:6] == line[:6]
     fresh = starts_alike or _LINE_START.match(following) or _PREFIX.match(following)
-    return bool(following) and not line.endswith("   ") and not fresh
+    return bool(following) and not line.endswith(("   ", "^", "~")) and not fresh
 
 
 def _unquoted(line: str) -> str:

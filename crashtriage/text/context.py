@@ -82,6 +82,11 @@ def _banner_version(digits: str) -> str:
     return f"{major}.{int(minor or 0)}.{int(digits[-2:])}"
 
 
+def _setting_name(label: str) -> str:
+    """As the Python API spells it."""
+    return label.lower().replace(" ", "_").replace("enabled_precision", "enabled_precisions")
+
+
 def _settings(text: str, lines: list[str]) -> dict[str, str]:
     settings: dict[str, str] = {}
     if "Precision" in text:
@@ -90,7 +95,7 @@ def _settings(text: str, lines: list[str]) -> dict[str, str]:
             for line in lines
             if "Precision" in line or "Workspace" in line or "build shape" in line
         )
-        settings = {match[1].lower().replace(" ", "_"): match[2].strip("[], ") for match in matches if match}
+        settings = {_setting_name(match[1]): match[2].strip("[], ") for match in matches if match}
     if "_size" in text or "enabled_precisions" in text:
         for line in lines:
             if "_size" in line or "precisions" in line or "_double" in line or "_ops" in line[:60]:

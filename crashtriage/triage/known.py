@@ -33,15 +33,19 @@ class Symptom(Rule):
 
 class Known(Rule):
     title: str
-    match: Symptom
     cause: str
     confidence: Literal["reproduced", "merged fix", "maintainer", "tentative"]
+    match: Symptom | None = None
     loose_match: Symptom | None = None
     fix: str | None = None
     link: str | None = None
     product: str | None = None  # a key of Environment.versions
     affected_from: str | None = None
     fixed_in: str | None = None
+
+    def __post_init__(self) -> None:
+        if not (self.match or self.loose_match):
+            raise ValueError("an entry needs a match or a loose_match")
 
 
 class Catalogue(Rule):
@@ -74,7 +78,7 @@ def find_known(crash: Crash, verdict: Verdict, entries: Iterable[Known]) -> list
 
     matches = []
     for entry in entries:
-        exactly = holds(entry.match)
+        exactly = entry.match is not None and holds(entry.match)
         if exactly or (entry.loose_match and holds(entry.loose_match)):
             affected, note = _check_version(entry, crash.environment.versions.get(entry.product or ""))
             if exactly or affected:

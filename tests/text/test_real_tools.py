@@ -61,3 +61,11 @@ def test_torchscript_traceback(tmp_path):
 def test_chained_tracebacks_are_one():
     (crash,) = read(output_of(PYTHON, "-c", "try: {}['k']\nexcept KeyError: raise OSError('last')"))
     assert crash.exception.message == "last"
+
+
+def test_a_line_and_its_carets_are_no_wrapped_line():
+    code = "    engine = builder.build_engine(network, config)"
+    traceback = (
+        f'Traceback (most recent call last):\n  File "a.py", line 1, in f\n{code}\n{"^" * len(code)}\nTypeError: no\n'
+    )
+    assert read(traceback)[0].exception.type == "TypeError"
