@@ -12,6 +12,7 @@ _PATIENCE = 60
 
 
 def isolated(work: Callable[[], T]) -> T:
+    """An error that the work raises comes back as a RuntimeError."""
     ours, theirs = os.pipe()
     pid = os.fork()
     if pid == 0:
@@ -20,7 +21,7 @@ def isolated(work: Callable[[], T]) -> T:
     with open(ours, "rb") as pipe:
         data = pipe.read()
     if os.waitpid(pid, 0)[1]:
-        raise RuntimeError("the code that reads them crashed or hung.")
+        raise ChildProcessError("the code that reads them crashed or hung.")
     answer: tuple[T, str | None] = pickle.loads(data)
     if answer[1] is not None:
         raise RuntimeError(answer[1])

@@ -3,9 +3,10 @@
 import logging
 import os
 import re
+import threading
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from crashtriage.capture.isolation import isolated
@@ -24,6 +25,7 @@ PythonThreads = Callable[[ProcessState], dict[int, PythonStack]]
 
 _INTERPRETER = re.compile(r"(lib)?python[\d.]*[dmt]?(\.so.*)?")
 _FRAME_LIMIT = 2000
+_READER_STACK = 512 << 20
 
 
 def interpreter_module(state: ProcessState) -> LoadedModule | None:
@@ -45,15 +47,11 @@ def _engine() -> Any:
 
 def live_threads(state: ProcessState) -> dict[int, PythonStack]:
     read = partial(_engine().get_process_threads, state.pid, stop_process=False)
-    # Under Yama only the tracer itself may read the process, and not a child of it.
-    return _stacks(read()) if ptrace_scope() else isolated(lambda: _stacks(read()))
-
-
-def ptrace_scope() -> int:
     try:
-        return int(Path("/proc/sys/kernel/yama/ptrace_scope").read_text())
-    except OSError:
-        return 0
+        return isolated(lambda: _stacks(read))
+    except RuntimeError:
+        # Under Yama, the program's descendants may be read only by the tracer itself.
+        return _stacks(read)
 
 
 def core_threads(core: str, state: ProcessState) -> dict[int, PythonStack]:
@@ -63,11 +61,21 @@ def core_threads(core: str, state: ProcessState) -> dict[int, PythonStack]:
     moved = [module.image.path for module in state.space.modules if module.image and module.image.path != module.path]
     folders = ":".join(sorted({os.path.dirname(path) for path in moved if path}))
     engine, executable = _engine(), main.image.path
-    native_off = engine.NativeReportingMode.OFF
-    return isolated(lambda: _stacks(engine.get_process_threads_for_core(core, executable, folders, native_off)))
+    read = partial(engine.get_process_threads_for_core, core, executable, folders, engine.NativeReportingMode.OFF)
+    return isolated(lambda: _stacks(read))
 
 
-def _stacks(threads: list[Any]) -> dict[int, PythonStack]:
+def _stacks(read: Callable[[], list[Any]]) -> dict[int, PythonStack]:
+    # pystack recurses once a frame, so a Python stack overflow would overflow ours too.
+    usual = threading.stack_size(_READER_STACK)
+    try:
+        with ThreadPoolExecutor(1) as thread:
+            return thread.submit(lambda: _grouped(read())).result()
+    finally:
+        threading.stack_size(usual)
+
+
+def _grouped(threads: list[Any]) -> dict[int, PythonStack]:
     stacks = {}
     for thread in threads:
         groups: list[list[PythonFrame]] = []

@@ -74,9 +74,11 @@ def _register_set(thread: int, kind: int, size: int) -> bytes:
 
 
 def refusal_advice(error: str) -> str:
-    from crashtriage.capture.python_frames import ptrace_scope
-
-    scope = ptrace_scope()
+    try:
+        with open("/proc/sys/kernel/yama/ptrace_scope") as file:
+            scope = int(file.read())
+    except OSError:
+        scope = 0
     if scope >= 2:
         cure = f"kernel.yama.ptrace_scope is {scope}: ask for `sysctl kernel.yama.ptrace_scope=1`" + " and a reboot" * (
             scope == 3

@@ -14,7 +14,7 @@ from tests.support import FIXTURES, PYTHON, SEGFAULT, caught, compile_native
 
 def test_a_reader_that_crashes_costs_only_itself():
     assert isolated(lambda: [7]) == [7]
-    with pytest.raises(RuntimeError, match="crashed or hung"):
+    with pytest.raises(ChildProcessError, match="crashed or hung"):
         isolated(lambda: os.kill(os.getpid(), signal.SIGKILL))
 
 
@@ -46,3 +46,12 @@ def test_the_kernels_count_is_the_evidence_for_out_of_memory():
     recorder.failed(1, 1 << 8, 0, [rank, Identity(8)], oom_kills=1, output=b"")
     (crash,) = recorder.crashes
     assert (crash.kind, crash.process.rank, "4,096 MiB" in crash.out_of_memory) == ("killed", 2, True)
+
+
+def test_a_stack_overflow_through_python():
+    crash = caught(
+        PYTHON, "-c", "import sys; sys.setrecursionlimit(10**8)\ndef deeper(_): list(map(deeper, [1]))\ndeeper(0)"
+    )
+    if sys.version_info < (3, 12):
+        assert crash["fault"]["category"] == "stack overflow"
+    assert crash["python_frames"][0]["function"] == "deeper"
