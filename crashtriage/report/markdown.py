@@ -12,8 +12,9 @@ from crashtriage.errors import UserError
 from crashtriage.privacy.names import anonymised
 from crashtriage.report import facts, mermaid, stacks
 from crashtriage.report.advice import SHRINK, Tracker, choose_tracker, command_line, next_steps
-from crashtriage.report.diagnosis import diagnose, segment_summary, user_frame
+from crashtriage.report.diagnosis import diagnose
 from crashtriage.report.markup import code, fence, plain, shortened
+from crashtriage.report.phrases import segment_summary, user_frame
 from crashtriage.report.table import Row
 
 TEMPLATES = ("torch-tensorrt", "tensorrt", "pytorch", "generic")

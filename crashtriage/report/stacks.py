@@ -7,8 +7,8 @@ from collections.abc import Callable
 from crashtriage.case import Case
 from crashtriage.model import Frame, PythonFrame, Thread
 from crashtriage.report.markup import counted, shortened
+from crashtriage.triage.judging import DEEPEST
 from crashtriage.triage.names import normalise
-from crashtriage.triage.stack import DEEPEST
 
 _SHORT_NATIVE, _SHORT_PYTHON = 10, 6
 

@@ -7,16 +7,9 @@ from crashtriage.case import Case
 from crashtriage.printable import printable
 from crashtriage.report import facts
 from crashtriage.report.advice import next_steps
-from crashtriage.report.diagnosis import (
-    Diagnosis,
-    diagnose,
-    fault_sentence,
-    segment_summary,
-    user_frame,
-    who,
-    work_in_progress,
-)
+from crashtriage.report.diagnosis import Diagnosis, diagnose
 from crashtriage.report.markup import plain, shortened
+from crashtriage.report.phrases import fault_sentence, segment_summary, user_frame, who, work_in_progress
 from crashtriage.report.screen import LABEL_WIDTH, Screen
 from crashtriage.report.stacks import short_stack
 

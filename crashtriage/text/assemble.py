@@ -57,7 +57,7 @@ def _survived(event: Event, following: Event | None, lines: list[str]) -> bool:
     return any(marker and marker.done for marker in after)
 
 
-def _same_stack(first: list[Frame], second: list[Frame]) -> bool:
+def _same_stack(first: list[Frame], second: list[Frame], same_tool: bool) -> bool:
     """Two printings of one stack agree frame by frame, after the frames of a handler or of a throw."""
 
     def agree(one: Frame, other: Frame) -> bool:
@@ -68,6 +68,8 @@ def _same_stack(first: list[Frame], second: list[Frame]) -> bool:
     one, other = (
         [frame for frame in frames[:40] if not frame.inlined and not frame.handler] for frames in (first, second)
     )
+    if same_tool:  # different crashes share their callers, so nothing may be passed over
+        return all(map(agree, one, other))
     for longer, shorter in ((one, other), (other, one)):
         for skipped, own in ((skipped, own) for skipped in range(min(12, len(longer))) for own in range(3)):
             pairs = list(islice(zip(longer[skipped:], shorter[own:], strict=False), 12))
@@ -80,7 +82,7 @@ def _same_stack(first: list[Frame], second: list[Frame]) -> bool:
 def _belongs(event: Event, piece: Piece, lines: list[str]) -> bool:
     known, new = event.crash, piece.crash
     if known.frames and new.frames:
-        return _same_stack(known.frames, new.frames)
+        return _same_stack(known.frames, new.frames, event.trust == piece.trust != Trust.HANDLER)
     if known.signal and new.signal and known.signal != new.signal:
         # A launcher kills the ranks that are left.
         return new.signal == "SIGKILL" and piece.epilogue and not work_between(lines, event.end, piece.start)

@@ -85,9 +85,9 @@ def _unfinished(lines: Lines, shared: Crash) -> list[Crash]:
 
 
 def _trust_the_reporter(crash: Crash, text: str) -> None:
-    if crash.assertion or crash.exception or crash.abort_message:
-        return  # these abort, whatever the reporter calls it
-    if name := signal_in_prose(text):
+    name = signal_in_prose(text)
+    aborts = crash.assertion or crash.exception or crash.abort_message  # whatever the reporter calls it
+    if name == "SIGABRT" or (name and not aborts):
         crash.kind, crash.signal = "crash", name
         crash.notes.append("The signal is the reporter's word; no program's output in this text shows it.")
 
@@ -101,31 +101,19 @@ def _add_progress(crash: Crash, progress: Progress, before: list[str], pasted: b
 
 
 def add_log(crash: Crash, log: BinaryIO, unflushed: bytes = b"", with_stack: bool = False) -> None:
-    """Add what its own output says to a crash that was caught directly."""
-    data, _ = sift(log)
-    lines = clean((data + b"\n" + unflushed).decode("utf-8-sig", errors="replace"))
+    """Add what its own output says to a crash that was caught directly. `with_stack` takes a printed stack too."""
+    lines = clean((sift(log)[0] + b"\n" + unflushed).decode("utf-8-sig", errors="replace"))
     pieces = find_pieces(lines, "\n".join(lines))
     progress = progress_before(lines, 0, len(lines))
-    last_words = [event for event in assemble(pieces, lines) if event.start > progress.position][-1:]
-    # Other processes share the output, so their failures must not pass for this one's.
-    for event in last_words if with_stack or crash.signal == "SIGABRT" else ():
-        told = event.crash
-        if with_stack and told.signal in (None, crash.signal):
-            fill_gaps(crash, told)
-        elif told.assertion and told.assertion.text in "\n".join([crash.abort_message or "", *lines[-5:]]):
-            crash.assertion = told.assertion
-    if crash.abort_message and not crash.assertion:
-        crash.assertion = next(
-            (piece.crash.assertion for piece in find_pieces([crash.abort_message], crash.abort_message)), None
-        )
-    dumps = {
-        index
-        for piece in pieces
-        if piece.crash.kind == "crash" and piece.end - piece.start > 1
-        for index in range(piece.start, piece.end)
-    }
-    own = [
-        line for index, line in enumerate(lines) if index not in dumps and not line.startswith("Extension modules: ")
-    ]
+    dumps = {index for piece in pieces if piece.crash.kind == "crash" for index in range(piece.start + 1, piece.end)}
+    last = [event.crash for event in assemble(pieces, lines) if event.start > progress.position][-1:]
+    if with_stack and last and last[0].signal in (None, crash.signal):
+        fill_gaps(crash, last[0])
+    elif crash.signal == "SIGABRT":
+        # Other processes share the output, so only glibc's own message or the very last lines are this one's.
+        last_words = [crash.abort_message] if crash.abort_message else lines[-5:]
+        told = (piece.crash.assertion for piece in find_pieces(last_words, "\n".join(last_words)))
+        crash.assertion = next(filter(None, told), None)
+    own = [line for index, line in enumerate(lines) if index not in dumps and not line.startswith("Extension modules")]
     _add_progress(crash, progress, own, pasted=False)
     add_context(crash, lines)

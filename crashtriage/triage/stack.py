@@ -1,50 +1,22 @@
-"""Which native frames mean something, and which of those make the signature."""
+"""Which of the meaningful native frames make the signature, and which is to blame."""
 
-import os
 import re
 from collections import Counter
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import takewhile
 
 from crashtriage.case import Blame, Fate
-from crashtriage.model import SIGNAL_FRAME, Crash, Frame, page_offset
-from crashtriage.triage.names import Name, module_stem, normalise, wrapped_name
-from crashtriage.triage.rules import RULES, frame_rule
+from crashtriage.model import Crash
+from crashtriage.triage.judging import IN_HANDLER, Judged, judge_frames
+from crashtriage.triage.names import Name
+from crashtriage.triage.rules import RULES
 
-DEEPEST = 200
-_LOWEST_CODE, _IMAGE_SIZE = 1 << 16, 16 << 20
-_ANCHOR_REACH = 4
 _FEWEST_WEAK = 3
 _RECURSION, _DEEP_RECURSION = 4, 1000
 _COUNTING = (None, "kernel", "anchor")
 _ASSERTS = re.compile(r"_*assert_fail|g_assertion_message\w*")
-_RAISES = re.compile(r"_*(raise|kill|gsignal|pthread_kill\w*)")
-_IN_HANDLER = "a signal handler"
 _GIVES_UP = re.compile(r"__cxa_(re)?throw|__throw_|assert|^c10::(\w*Error::|ThrowEnforce|detail::torch\w*Fail)")
 _KERNEL_NAME = re.compile(r"_kernel(_impl|_cpu|_cuda)?$")
-_HANDLER_NAME = re.compile(r"(?i)handl|backtrace|stack_?trace|dump")
-
-
-@dataclass
-class Judged:
-    index: int
-    frame: Frame
-    name: Name | None
-    action: str | None  # None for a frame that simply counts
-    reason: str
-    wrapper: str = ""
-
-    @property
-    def token(self) -> str | None:
-        if self.name and not self.by_address:
-            return self.name.base + self.name.closure
-        place = page_offset(self.frame)
-        owner = self.name.base if self.name else module_stem(self.frame.module or "")
-        return None if place is None else f"{owner}+{place:03x}"
-
-    @property
-    def by_address(self) -> bool:
-        return self.name is None or self.action == "entry" or self.frame.approximate
 
 
 @dataclass
@@ -58,76 +30,20 @@ class StackReading:
     is_deliberate: bool = False  # the blamed function threw or gave up, as opposed to faulting
 
 
-def _in_program(crash: Crash, frames: list[Frame]) -> set[int]:
-    """The nameless frames of the executable, if the crash is among them.
-
-    gdb prints no module for those, and none for a wild jump or for garbage either. So they count only
-    where two lie close together, before any other code that has a name or a library.
-    """
-    program = os.path.basename(crash.process.executable or "") or None
-    bare: dict[int, int] = {}
-    for index, frame in enumerate(frames):
-        if not frame.function and frame.module in (None, program):
-            bare[index] = frame.address or 0
-        elif _judge(index, frame, False).action not in ("skip", "end", "weak", "entry"):
-            break
-    places = {address for address in bare.values() if address >= _LOWEST_CODE}
-    return {index for index, own in bare.items() if any(0 < abs(own - other) < _IMAGE_SIZE for other in places)}
-
-
-def _judge(index: int, frame: Frame, in_program: bool) -> Judged:
-    name = normalise(frame.function) if frame.function else None
-    name = name if name and name.base else None
-    if frame.handler or frame.function == SIGNAL_FRAME:
-        return Judged(index, frame, name, "skip", _IN_HANDLER)
-    rule = frame_rule(name and name.base, frame.module and module_stem(frame.module), frame.file)
-    if rule is None and in_program:
-        return Judged(index, replace(frame, module=None), None, None, "stripped, so known by its address")
-    if rule is None and name is None and not frame.module:
-        return Judged(index, frame, None, "skip", "an address in no known library")
-    if rule is None or (rule.counts_on_top and index == 0):
-        return Judged(index, frame, name, None, "" if name else "stripped, so known by its address")
-    if rule.action == "wrapper" and name and (inner := wrapped_name(frame.function or "")):
-        action = "kernel" if inner.base.startswith("at::native::") and not inner.closure else None
-        return Judged(index, frame, inner, action, "named in a wrapper's template arguments", name.base)
-    return Judged(index, frame, name, "skip" if rule.action == "wrapper" else rule.action, rule.reason)
-
-
-def _first_real(judged: list[Judged]) -> tuple[int, str]:
-    """Where the crash itself begins, and what stands above that."""
-    for entry in judged[:_ANCHOR_REACH]:
-        if entry.action == "anchor":
-            return entry.index, "garbage that a freed pointer led to"
-    for entry in judged[:16]:
-        if entry.frame.function == SIGNAL_FRAME:
-            above = [other for other in judged[: entry.index] if other.action is None]
-            # A handler may also crash by itself, and then its frames are the crash.
-            raised = any(other.name and _RAISES.fullmatch(other.name.base) for other in judged[: entry.index])
-            if raised or all(_HANDLER_NAME.search(other.token or "") for other in above):
-                return entry.index, _IN_HANDLER
-    return 0, ""
-
-
 def read_stack(crash: Crash) -> StackReading:
-    frames = crash.frames[:DEEPEST]
-    in_program = _in_program(crash, frames)
-    judged = [_judge(index, frame, index in in_program) for index, frame in enumerate(frames)]
-    start, why = _first_real(judged)
-    for entry in judged[:start]:
-        entry.action, entry.reason = "skip", why
-    # A lambda and the function that defines it are one frame in an optimised build and two in a debug one.
-    plain = {entry.name.base for entry in judged if entry.name and not entry.name.closure}
-    for entry in judged:
-        if entry.name and (entry.name.base in plain or entry.action == "kernel"):
-            entry.name = Name(entry.name.base)
+    judged = judge_frames(crash)
     own = _own_frames(judged)
     cycle = _overflowing_cycle(crash, judged)
     signing = cycle or _signing_frames(own, judged) or _jump_origin(crash, judged)
     reading = StackReading(is_overflow=bool(cycle), blame=_blame(cycle or own, judged))
     if reading.blame.frame_index is not None:
-        reading.blame.module = frames[reading.blame.frame_index].module
+        reading.blame.module = crash.frames[reading.blame.frame_index].module
     if signing and not cycle and not signing[0].by_address:
-        callees = [entry.name.base for entry in judged[start : own[0].index if own else 0] if entry.name]
+        callees = [
+            entry.name.base
+            for entry in judged[: own[0].index if own else 0]
+            if entry.name and entry.reason != IN_HANDLER
+        ]
         reading.is_deliberate = any(map(_GIVES_UP.search, callees)) or callees[-1:] == ["abort"]
     reading.tokens = [entry.token or "" for entry in signing]
     reading.functions = [entry.name.base for entry in signing or own[:1] if entry.name]
@@ -161,16 +77,14 @@ def _own_frames(judged: list[Judged]) -> list[Judged]:
 
 
 def _signing_frames(own: list[Judged], judged: list[Judged]) -> list[Judged]:
-    physical = [entry for entry in own if not entry.frame.inlined and entry.token] or [
-        entry for entry in own if entry.token
-    ]
+    known = [entry for entry in own if entry.token]
+    physical = [entry for entry in known if not entry.frame.inlined] or known
     if not physical:
         return []
     # How a kernel splits into helpers is the compiler's choice, and differs between releases.
     helpers = takewhile(lambda entry: (entry.token or "").startswith("at::native::"), physical)
-    physical = physical[
-        next((place for place, entry in enumerate(helpers) if _KERNEL_NAME.search(entry.token or "")), 0) :
-    ]
+    kernel_at = next((place for place, entry in enumerate(helpers) if _KERNEL_NAME.search(entry.token or "")), 0)
+    physical = physical[kernel_at:]
     by_address = physical[0].by_address
     # Names outlast a build and addresses do not, so a signature that starts with a name ends before an address.
     usable = physical if by_address else list(takewhile(lambda entry: not entry.by_address, physical))
@@ -189,7 +103,7 @@ def _is_the_site(first: Judged, judged: list[Judged]) -> bool:
     Anything else may be a helper that different bugs share: C++ is full of accessors, and a function
     that aborts, throws or calls memcpy often does so for its caller.
     """
-    callees = [entry for entry in judged[: first.index] if entry.reason != _IN_HANDLER]
+    callees = [entry for entry in judged[: first.index] if entry.reason != IN_HANDLER]
     if not callees:
         return "::" not in (first.token or "")
     return callees[-1].name is not None and _ASSERTS.fullmatch(callees[-1].name.base) is not None

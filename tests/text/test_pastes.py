@@ -130,3 +130,43 @@ def test_mangled_text_never_breaks_a_parser(seed):
             )
         found += len([triage(crash) for crash in read("\n".join(sample))])
     assert found > 100
+
+
+def test_crashes_that_share_their_callers_stay_apart():
+    def trace(*top):
+        names = [*top, "run", "build", "compile", "main"]
+        return "".join(
+            f"#{level}  0x00007f00000{sum(name.encode()):05x} in {name} () from /a.so\n"
+            for level, name in enumerate(names)
+        )
+
+    assert len(read(trace("fuse") + trace("copy", "fold"))) == 2
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("RuntimeError: [Error thrown at core/conversion/conversion.cpp:110] no input\n", ("exception", None, 0, 0)),
+        ('  File "a.py", line 3, in build\n    go()\nValueError: no\n', ("exception", None, 0, 1)),
+        (
+            "KeyError   Traceback (most recent call last)\nCell In[3], line 5\n----> 5 f()\n"
+            "File ~/m.py:9, in f()\n\nKeyError: 'k'\n",
+            ("exception", None, 0, 2),
+        ),
+        (
+            "Fatal Python error: Aborted\n\nCurrent thread's C stack trace (most recent call first):\n"
+            '  Binary file "/lib/libc.so.6", at +0x3c050 [0x7f0000003050]\n'
+            '  Binary file "/a.so", at fuse+0x12 [0x7f0000001012]\n',
+            ("crash", "SIGABRT", 2, 0),
+        ),
+        (
+            "RuntimeError: DataLoader worker (pid 7) is killed by signal: Segmentation fault.\n",
+            ("crash", "SIGSEGV", 0, 0),
+        ),
+        ("srun: error: node1: task 3: Bus error (core dumped)\n", ("crash", "SIGBUS", 0, 0)),
+        ("[ 12.5] Out of memory: Killed process 42 (trtexec) total-vm:1kB\n", ("killed", "SIGKILL", 0, 0)),
+    ],
+)
+def test_short_forms(text, expected):
+    (crash,) = read(text)
+    assert (crash.kind, crash.signal, len(crash.frames), len(crash.python_frames)) == expected

@@ -22,7 +22,8 @@ _RANK = re.compile(
 )
 _PID = re.compile(r"\(pid: (\d{1,10})\)|by PID (\d{1,10})")
 _PROSE = re.compile(
-    r"\b(SIG(?:SEGV|ABRT|BUS|ILL|FPE)|seg[ -]?fault|segmentation fault|illegal instruction|bus error)|signal (11|6)\b",
+    r"\b(SIG(?:SEGV|ABRT|BUS|ILL|FPE)|seg[ -]?fault|segmentation fault|illegal instruction|bus error"
+    r"|aborted(?= \(core))|signal (11|6)\b",
     re.IGNORECASE,
 )
 

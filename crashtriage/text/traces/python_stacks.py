@@ -3,12 +3,23 @@
 import re
 
 from crashtriage.model import Crash, PythonFrame, Thread
-from crashtriage.text.traces.piece import Parser, Piece, Trust, crash_on_threads, fault_at, frame, run_of, signal_named
+from crashtriage.text.traces.piece import (
+    Parser,
+    Piece,
+    Trust,
+    crash_on_threads,
+    fault_at,
+    frame,
+    mark_handler,
+    run_of,
+    signal_named,
+)
 
 _FATAL = re.compile(r"(?:Fatal Python error|Windows fatal exception): (.*)")
 _FAULTHANDLER = re.compile(
     r'\s*(?:(Current thread|Thread|Stack)\b.{0,80}\(most recent call first\)|File "(.*)", line (\d{1,9}|\?+),? in (.*))'
 )
+_BINARY_FRAME = re.compile(r'\s*Binary file "([^"]*)"(?:, at ([^+\s]*)\+0x[0-9a-f]+)? \[(0x[0-9a-f]+)\]')
 _DIED = re.compile(
     r"The process died due (?:a segmentation fault accessing address: (0x[0-9a-f]+)|receiving signal (\w+))"
 )
@@ -41,6 +52,13 @@ def _parse_faulthandler(lines: list[str], start: int) -> Piece | None:
     return Piece(start, end, crash)
 
 
+def _parse_c_stack(lines: list[str], start: int) -> Piece | None:
+    """From Python 3.14 on, faulthandler prints native frames too."""
+    rows = list(run_of(lines, start + 1, _BINARY_FRAME, patience=0))
+    frames = mark_handler([frame(match[2], match[1], match[3]) for _, match in rows])
+    return Piece(start, rows[-1][0] + 1, Crash("crash", frames=frames), Trust.HANDLER) if rows else None
+
+
 def _parse_pystack(lines: list[str], start: int) -> Piece | None:
     if died := _DIED.search(lines[start]):
         return Piece(start, start + 1, Crash("crash", signal=died[2] or "SIGSEGV", fault=fault_at(died[1])))
@@ -65,6 +83,7 @@ def _parse_pystack(lines: list[str], start: int) -> Piece | None:
 
 
 PARSERS = (
+    Parser(("C stack trace (most",), _parse_c_stack),
     Parser(("Fatal Python error: ", "Windows fatal exception: ", "(most recent call first)"), _parse_faulthandler),
     Parser(("The process died due", "Traceback for thread ", '(C) File "'), _parse_pystack),
 )

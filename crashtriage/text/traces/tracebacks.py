@@ -12,6 +12,9 @@ _RAISED = re.compile(
     r"\s*((?:\w+\.){0,12}\w*(?:Error|Exception|Interrupt|Exit|Iteration|Failed|Unsupported))(?::\s*(.*))?$"
 )
 _ANY_RAISED = re.compile(r"((?:\w+\.){0,12}[A-Z]\w*)(?:: (.*))?$")
+_NOTEBOOK_FRAME = re.compile(r"(?:File ([^\s\"]+):|Cell In ?\[\d+\], line )(\d{1,9})(?:, in ([\w.<>]+))?")
+# A paste may have lost the heading, or all but the last line.
+_STARTS = re.compile(r'Traceback \(most recent call last\)|^\s*File "[^"]*", line \d+, in |^\s*RuntimeError: ')
 _CHAINED = ("During handling of the above exception", "The above exception was the direct cause")
 _TORCHSCRIPT = "The following operation failed in the TorchScript interpreter"
 _NOT_FAILURES = ("KeyboardInterrupt", "SystemExit")
@@ -19,6 +22,8 @@ _PATIENCE, _LONGEST_MESSAGE = 12, 4000
 
 
 def _parse(lines: list[str], start: int) -> Piece | None:
+    if not _STARTS.search(lines[start][:1000]):
+        return None
     frames: list[PythonFrame] = []
     last = start
     for index in range(start, len(lines)):
@@ -26,12 +31,15 @@ def _parse(lines: list[str], start: int) -> Piece | None:
         if match := _FRAME.match(line):
             frames.append(PythonFrame(match[1], int(match[2]), match[3] or "<module>"))
             last = index
+        elif match := _NOTEBOOK_FRAME.match(line):
+            frames.append(PythonFrame(match[1] or "<stdin>", int(match[2]), match[3] or "<module>"))
+            last = index + _PATIENCE  # it shows more source
         elif raised := _RAISED.match(line) or (frames and _ANY_RAISED.match(line)):
             crash = Crash("exception", python_frames=frames[::-1], exception=Thrown(raised[1], raised[2] or None))
             return _finish(lines, Piece(start, index + 1, crash))
         elif index - last > _PATIENCE:
             break
-    return None
+    return Piece(start, min(last + 1, len(lines)), Crash("incomplete"))
 
 
 def _finish(lines: list[str], piece: Piece) -> Piece:
@@ -71,4 +79,4 @@ def _called(code: str, underline: str, place: str | None) -> Node | None:
     return Node(f"aten::{call[1]}", source=place, source_text=code.strip()) if call else None
 
 
-PARSER = Parser(("Traceback (most recent call last)", _TORCHSCRIPT), _parse)
+PARSER = Parser(("Traceback (most recent call last)", ", in ", "RuntimeError: "), _parse)
