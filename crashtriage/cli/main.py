@@ -28,10 +28,10 @@ def main() -> None:
     # numpy would start a thread a processor. A program under `run` gets the environment from before this.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     gc.set_threshold(200_000)  # a large store is many small objects, none in cycles
-    if sys.stdout:
-        sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    sys.stdout, sys.stderr = (stream or open(os.devnull, "w") for stream in (sys.stdout, sys.stderr))  # noqa: SIM115
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     status = _status()
-    with suppress(OSError, AttributeError):
+    with suppress(OSError):
         sys.stdout.flush()
     os._exit(status)  # tearing the interpreter down would only add to every command's time
 

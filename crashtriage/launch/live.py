@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from crashtriage.debugger.interactive import prompt
 from crashtriage.debugger.mi import Gdb, GdbFailure, Record, console
 from crashtriage.elf.architecture import host_architecture
+from crashtriage.elf.format import PF_X
 from crashtriage.elf.process_state import CRASH_SIGNALS, SignalInfo, ThreadState
 from crashtriage.launch import procfs
 from crashtriage.launch.watcher import Handled, Held, Watcher, busiest_thread_first
@@ -54,8 +55,18 @@ class LiveWatcher(Watcher):
         except GdbFailure as failure:
             self.notes.append(f"--live ended early, and the program ran on: {failure}")
             self._gdb.close()
+            self._remove_loader_breakpoints()
             os.kill(self.pid, signal.SIGCONT)
         return False
+
+    def _remove_loader_breakpoints(self) -> None:
+        """A gdb that died left them in the dynamic loader, where the next dlopen would be fatal."""
+        with suppress(OSError), open(f"/proc/{self.pid}/mem", "r+b", buffering=0) as memory:
+            for mapping in procfs.mappings(self.pid):
+                if (mapping.flags or 0) & PF_X and os.path.basename(mapping.path).startswith("ld-"):
+                    with open(mapping.path, "rb") as loader:
+                        code = os.pread(loader.fileno(), mapping.end - mapping.start, mapping.offset)
+                    os.pwrite(memory.fileno(), code, mapping.start)
 
     def _next_stop(self, timeout: float) -> Record | None:
         deadline = time.monotonic() + timeout

@@ -104,6 +104,10 @@ def parse_mapping(line: bytes) -> Mapping:
     return Mapping(start, end, flags, int(offset, 16), mapped_path(path[0]) if path else "")
 
 
+def mappings(pid: int) -> list[Mapping]:
+    return [parse_mapping(line) for line in read(pid, "maps").split(b"\n") if line]
+
+
 class _ProcessMemory:
     def __init__(self, descriptor: int) -> None:
         self._descriptor = descriptor
@@ -124,13 +128,13 @@ def held_state(pid: int, held: list[ThreadState], info: SignalInfo | None) -> It
     thread = held[0].id
     for state in held:
         state.name = os.fsdecode(read(pid, f"task/{state.id}/comm")).strip()
-    mappings = [parse_mapping(line) for line in read(thread, "maps").split(b"\n") if line]
+    mapped = mappings(thread)
     with open(f"/proc/{thread}/mem", "rb", buffering=0) as memory:
 
         def places(path: str) -> list[tuple[str, bool]]:
-            deleted = [(f"/proc/{thread}/map_files/{m.start:x}-{m.end:x}", False) for m in mappings if m.path == path]
+            deleted = [(f"/proc/{thread}/map_files/{m.start:x}-{m.end:x}", False) for m in mapped if m.path == path]
             return [(path, False), (f"/proc/{thread}/root{path}", False), *deleted[:1], (f"/proc/{thread}/exe", False)]
 
-        space = AddressSpace(_ProcessMemory(memory.fileno()), mappings, places)
+        space = AddressSpace(_ProcessMemory(memory.fileno()), mapped, places)
         name, arguments = os.fsdecode(read(pid, "comm")).strip(), words(read(thread, "cmdline"))
         yield ProcessState(host_architecture(), pid, name, held, info, space, read(thread, "auxv"), arguments)

@@ -120,3 +120,23 @@ def test_the_program_finishes_if_crashtriage_is_killed(mode):
         process.stdout.readline()
         process.kill()
         assert process.communicate("go\n", timeout=30)[0] == "finished\n"
+
+
+def test_the_program_finishes_if_gdb_is_killed():
+    script = (
+        "import time; print(flush=True); input(); time.sleep(1); import ctypes; ctypes.CDLL('libstdc++.so.6'); "
+        "print('finished')"
+    )
+    command = [*CRASHTRIAGE, "run", "--live", "--", PYTHON, "-c", script]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+        process.stdout.readline()
+        with open(f"/proc/{process.pid}/task/{process.pid}/children") as children:
+            os.kill(int(children.read().split()[-1]), signal.SIGKILL)
+        assert (process.communicate("\n", timeout=30)[0], process.returncode) == ("finished\n", 0)
+
+
+def test_closed_streams(faults):
+    assert (
+        subprocess.run(["sh", "-c", '"$@" <&- >&- 2>&-', "sh", *CRASHTRIAGE, "run", faults, "write_null"]).returncode
+        == 139
+    )
