@@ -28,12 +28,21 @@ def main() -> None:
     # numpy would start a thread a processor. A program under `run` gets the environment from before this.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     gc.set_threshold(200_000)  # a large store is many small objects, none in cycles
-    sys.stdout, sys.stderr = (stream or open(os.devnull, "w") for stream in (sys.stdout, sys.stderr))  # noqa: SIM115
+    _fill_closed_streams()
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     status = _status()
     with suppress(OSError):
         sys.stdout.flush()
     os._exit(status)  # tearing the interpreter down would only add to every command's time
+
+
+def _fill_closed_streams() -> None:
+    """Or the next file opened would take their numbers. They stay closed for a program under `run`."""
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+        pass
+    sys.stdout, sys.stderr = (
+        stream or os.fdopen(descriptor, "w", closefd=False) for stream in (sys.stdout, sys.stderr)
+    )
 
 
 def _status() -> int:

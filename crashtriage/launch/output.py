@@ -51,10 +51,10 @@ class Output:
         self.program_ends: dict[int, int] = {}  # by the descriptor that each becomes in the program
         self._terminals: list[tuple[int, int]] = []
         routes: dict[int, int | None] = {}
-        for target in (1, 2):
-            if target == 2 and self.program_ends and _same_file(1, 2):
+        for target in filter(os.get_inheritable, (1, 2)):
+            if target == 2 and self.program_ends and os.path.sameopenfile(1, 2):
                 self.program_ends[2] = self.program_ends[1]  # one channel keeps their order
-            elif _same_file(target, target):
+            else:
                 ours, self.program_ends[target] = self._channel(target, passed_on)
                 routes[ours] = target if passed_on else None
         self._control, theirs = socket.socketpair()
@@ -113,13 +113,6 @@ class Output:
         self._control.close()
         for master, _ in self._terminals:
             os.close(master)
-
-
-def _same_file(first: int, second: int) -> bool:
-    try:
-        return os.path.sameopenfile(first, second)
-    except OSError:
-        return False
 
 
 def _pump(routes: dict[int, int | None], control: socket.socket) -> NoReturn:

@@ -86,9 +86,10 @@ class Recorder:
             _read_output(crash, output, with_stack=not crash.frames)
             self._add(crash)
         elif code > 0:
-            for crash in read_text(io.BytesIO(output)):
-                if crash.kind != "incomplete":
-                    self._add(replace(crash, origin="run"))
+            with suppress(UserError):  # output need not be text
+                for crash in read_text(io.BytesIO(output)):
+                    if crash.kind != "incomplete":
+                        self._add(replace(crash, origin="run"))
 
     def _killed(self, identity: Identity, oom_kills: int, output: bytes) -> None:
         arguments = procfs.words(identity.cmdline) or self._launch.command

@@ -50,6 +50,9 @@ class Index:
             names = [name for name in os.listdir(folder) if name.endswith(".json")]
         except (FileNotFoundError, NotADirectoryError):
             return {}
+        except OSError as error:
+            self.problems.append(f"{folder} cannot be read: {error.strerror}. Check its permissions.")
+            return {}
         cached = self._load(shard)
         checked = len(names) <= _MOST_CHECKED
         if not checked and cached.keys() == set(names):
