@@ -162,3 +162,14 @@ def test_no_core_unless_asked(faults, tmp_path):
         "run", "--report", "out/report.md", "--", "sh", "-c", f"ulimit -c 0; exec {faults} write_null", cwd=tmp_path
     )
     assert [path.name for path in tmp_path.rglob("*")] == ["out", "report.md"]
+
+
+def test_without_tracing_it_explains_where_cores_go(faults):
+    crash = caught(
+        "sh",
+        "-c",
+        f"ulimit -c 0; grep -q 'TracerPid:.0' /proc/self/status && exec {faults} write_null",
+        options=["--no-trace"],
+    )
+    assert (crash["signal"], crash["frames"]) == ("SIGSEGV", [])
+    assert "core_pattern" in crash["notes"][0]

@@ -1,3 +1,4 @@
+import os
 import shlex
 
 import pexpect
@@ -72,3 +73,13 @@ def test_gdb_prompt_at_the_crash(faults):
         session.expect_exact(answer)
     session.expect(pexpect.EOF)
     assert session.wait() == 139
+
+
+@pytest.mark.parametrize(("variables", "coloured"), [({}, True), ({"NO_COLOR": "1"}, False)])
+def test_colour_and_width(faults, variables, coloured):
+    environment = {**os.environ, "TERM": "xterm", "NO_COLOR": "", **variables}
+    output = pexpect.run(
+        shlex.join([*CRASHTRIAGE, "run", str(faults), "write_null"]), env=environment, dimensions=(24, 40)
+    )
+    assert (b"\x1b[1;31mSIGSEGV in write_null" in output) == coloured
+    assert coloured or max(map(len, output.splitlines())) <= 40
