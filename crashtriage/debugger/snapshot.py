@@ -1,11 +1,12 @@
 """The part of a process that unwinding needs: its stacks, and the code addresses in them."""
 
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 
 from crashtriage.decode.protocols import Unreadable
+from crashtriage.decode.reader import attempt
 from crashtriage.elf import format as elf
-from crashtriage.elf.address_space import VDSO
 from crashtriage.elf.core_writer import Region, thread_notes, write_core
 from crashtriage.elf.process_state import ProcessState, ThreadState
 from crashtriage.elf.unwind_tables import stand_in
@@ -61,10 +62,9 @@ class Snapshot:
     def write(self, threads: list[ThreadState], core: Path, executable: Path) -> None:
         space, architecture = self._state.space, self._state.architecture
         contents = dict(self._stacks)
-        for module in space.modules:
-            # gdb knows aarch64's signal trampoline by its instructions.
-            if module.path == VDSO and module.image:
-                contents[module.base] = bytes(module.image.data)
+        for address in self._code_addresses if architecture.gdb_reads_code else ():
+            # Two instructions, by which it also knows the signal trampoline.
+            contents[address] = attempt(partial(space.read, address, 8), bytes(8))
         regions = [Region(start, start + len(data), len(data), [(start, data)]) for start, data in contents.items()]
         with core.open("wb") as file:
             write_core(file, architecture, thread_notes(architecture, threads), regions)

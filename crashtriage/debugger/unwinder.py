@@ -60,9 +60,11 @@ class Unwinder:
             self._thread_numbers = [numbers[str(thread.id)] for thread in numbered]
             names = gdb.ask("-data-list-register-names")["register-names"]
             self._register_numbers = {name: names.index(name) for name in (architecture.sp, *architecture.callee_saved)}
-        except (GdbRefusal, LookupError, ValueError) as error:
+        except GdbRefusal as error:
+            raise GdbRefusal(f"gdb refused the {architecture.name} stacks: {str(error).strip()}") from error
+        except (LookupError, ValueError) as error:
             raise GdbRefusal(
-                f"this gdb cannot read the {architecture.name} architecture ({str(error).strip()}). "
+                f"this gdb cannot read the {architecture.name} architecture. "
                 "Install gdb-multiarch and set CRASHTRIAGE_GDB=gdb-multiarch."
             ) from error
         gdb.events.clear()

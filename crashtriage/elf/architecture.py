@@ -24,6 +24,7 @@ class Architecture:
     signal_frame_fault_offset: int  # from the signal trampoline's stack pointer to the fault address,
     signal_frame_trap_offset: int | None  # and to the trap number, where only a page fault sets that address
     address_mask: int  # clears pointer authentication bits
+    gdb_reads_code: bool  # it takes a frame whose instruction is unreadable for a stub, and ignores its unwind rules
     call: re.Pattern[bytes]  # matches 8 bytes of code that end in a call
 
     def unpack_registers(self, data: bytes, offset: int = 0) -> dict[str, int]:
@@ -49,6 +50,7 @@ X86_64 = Architecture(
     signal_frame_fault_offset=216,
     signal_frame_trap_offset=200,
     address_mask=(1 << 64) - 1,
+    gdb_reads_code=False,
     call=re.compile(
         rb"(?:\xe8.{4}|\xff(?:[\x10-\x13\x16\x17\xd0-\xd7]|[\x14\x50-\x57].|\x54..|[\x15\x90-\x97].{4}|\x94.{5}))\Z",
         re.DOTALL,
@@ -68,6 +70,7 @@ AARCH64 = Architecture(
     signal_frame_fault_offset=304,
     signal_frame_trap_offset=None,
     address_mask=(1 << 48) - 1,
+    gdb_reads_code=True,
     call=re.compile(rb"(?:[\x94-\x97]|\x3f[\xd6\xd7])\Z"),
 )
 

@@ -82,7 +82,10 @@ class CoreFile:
         threads, signal_number = self._threads()
         if not threads:
             cause = "truncated before its thread notes" if self.full_size > self.size or not self._loads else "damaged"
-            raise UserError(f"this core is {cause}, so it holds no crash. Get a whole one: crashtriage doctor")
+            raise UserError(
+                f"this {self.architecture.name} core is {cause}, so it holds no crash. "
+                f"Get a whole one: crashtriage doctor"
+            )
         pid, name, arguments = PRPSINFO.unpack_from(self._note(elf.NT_PRPSINFO, PRPSINFO.size) or bytes(PRPSINFO.size))
         info = SignalInfo(*SIGINFO.unpack_from(self._note(elf.NT_SIGINFO, SIGINFO.size) or bytes(SIGINFO.size)))
         auxv = self._note(elf.NT_AUXV)

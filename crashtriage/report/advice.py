@@ -108,10 +108,9 @@ def _narrowing_steps(case: Case, diagnosis: Diagnosis, rerun: str) -> list[str]:
             f"Check that the memory behind the inputs of {code(crash.node.kind)} is still valid, as with "
             f"`from_blob` or `frombuffer`."
         )
-    if (
-        component in (*_TENSORRT, "torch-tensorrt", "torch", "torch-jit")
-        and not diagnosis.masked
-        and not any(known.certain for known in case.known)
-    ):
+    in_compiler = component in (*_TENSORRT, "torch-tensorrt") or (
+        component.startswith("torch") and crash.kind != "exception"
+    )
+    if in_compiler and not diagnosis.masked and not any(known.certain for known in case.known):
         steps.append("Retry on the latest release, and say how that went.")
     return steps

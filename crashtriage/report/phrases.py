@@ -71,5 +71,5 @@ def fault_sentence(crash: Crash) -> str | None:
     if fault.code == "SI_KERNEL":
         return "on a general protection fault, which usually means a corrupt pointer"
     if fault.code == "SI_USER":
-        return "that a process sent with kill()"
+        return "sent with kill()"
     return f"{address} ({fault.code})".strip() if fault.code and address else address.strip() or None

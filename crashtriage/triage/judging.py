@@ -68,8 +68,10 @@ def _judge(index: int, frame: Frame, in_program: bool) -> Judged:
     if rule is None or (rule.counts_on_top and index == 0):
         return Judged(index, frame, name, None, "" if name else "stripped, so known by its address")
     if rule.action == "wrapper" and name and (inner := wrapped_name(frame.function or "")):
-        action = "kernel" if inner.base.startswith("at::native::") and not inner.closure else None
-        return Judged(index, frame, inner, action, "named in a wrapper's template arguments", name.base)
+        inner_rule = frame_rule(inner.base, None, None)
+        if inner_rule is None or inner_rule.action == "kernel":
+            action = "kernel" if inner.base.startswith("at::native::") and not inner.closure else None
+            return Judged(index, frame, inner, action, "named in a wrapper's template arguments", name.base)
     return Judged(index, frame, name, "skip" if rule.action == "wrapper" else rule.action, rule.reason)
 
 

@@ -1,5 +1,6 @@
 import struct
 
+from crashtriage.debugger.snapshot import Snapshot
 from crashtriage.elf import format as elf
 from crashtriage.elf.architecture import AARCH64, X86_64
 from crashtriage.elf.core_reader import CoreFile
@@ -24,3 +25,14 @@ def test_an_aarch64_core_is_read_on_any_machine(tmp_path):
         state = CoreFile(file).process_state(lambda _: ())
         assert (state.architecture, state.signal.number, state.threads[0].registers) == (AARCH64, 11, registers)
         assert state.space.read(0x10007, 5) == b"\0word"
+
+
+def test_an_aarch64_snapshot_has_the_instructions_that_gdb_looks_at(tmp_path):
+    code = Region(0x400000, 0x401000, elf.PAGE, [(0x400010, b"two ops.")], elf.PF_R | elf.PF_X)
+    with open(tmp_path / "core", "w+b") as file:
+        write_core(file, AARCH64, thread_notes(AARCH64, [ThreadState(9, {"pc": 0x400010})], 11), [code])
+        file.flush()
+        state = CoreFile(file).process_state(lambda _: ())
+        Snapshot(state).write(state.threads, tmp_path / "snapshot", tmp_path / "stand-in")
+    with open(tmp_path / "snapshot", "rb") as file:
+        assert CoreFile(file).read(0x400010, 8) == b"two ops."

@@ -69,3 +69,17 @@ def test_a_line_and_its_carets_are_no_wrapped_line():
         f'Traceback (most recent call last):\n  File "a.py", line 1, in f\n{code}\n{"^" * len(code)}\nTypeError: no\n'
     )
     assert read(traceback)[0].exception.type == "TypeError"
+
+
+def test_symbolised_c10_stack_is_blamed_on_the_check():
+    (crash,) = read(
+        output_of(
+            "env",
+            "TORCH_SHOW_CPP_STACKTRACES=1",
+            "TORCH_DISABLE_ADDR2LINE=1",
+            PYTHON,
+            "-c",
+            "import torch; torch.ones(2) @ torch.ones(3)",
+        )
+    )
+    assert triage(crash).blame.function.startswith("at::native::dot")
