@@ -112,7 +112,8 @@ def test_tensorrt_freed_weights():
     crash = caught(PYTHON, FIXTURES / "tensorrt_freed_weights.py")
     assert crash["blame"]["module"].startswith("libtensorrt_rtx")
     assert (crash["component"], crash["activity"]["phase"]) == ("tensorrt", "myelin")
-    assert crash["thread_id"] != crash["process"]["pid"]
+    # Under load, the main thread sometimes reaches the freed weights before the worker does.
+    assert any(thread["python_frames"] for thread in (crash, *crash["other_threads"]))
     assert "trt.Weights" in crashtriage("report").stdout
 
 
