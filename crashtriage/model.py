@@ -14,6 +14,7 @@ Origin = Literal["run", "live", "core", "text"]
 FaultCategory = Literal["null", "unmapped", "protected", "stack overflow", "wild jump"]
 
 SIGNAL_FRAME = "<signal handler called>"
+FAILING_MARK = "  <--- HERE"  # ends the failing line of `Segment.ir`
 
 
 @dataclass

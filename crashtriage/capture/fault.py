@@ -74,17 +74,12 @@ def describe_fault(state: ProcessState, origin: Origin) -> Fault:
     if not info.is_fault or info.code == SI_KERNEL:
         return Fault(code=_SENT_CODES.get(info.code))
     codes = _FAULT_CODES[info.number]
-    category = _category(state, info.address, origin.registers) if info.number == signal.SIGSEGV else None
-    return Fault(info.address, codes[info.code - 1] if info.code <= len(codes) else None, category or _by_code(info))
+    category = _category(state, info, origin.registers) if info.number == signal.SIGSEGV else None
+    return Fault(info.address, codes[info.code - 1] if info.code <= len(codes) else None, category)
 
 
-def _by_code(info: SignalInfo) -> FaultCategory | None:
-    if info.number != signal.SIGSEGV:
-        return None
-    return "unmapped" if info.code == 1 else "protected"
-
-
-def _category(state: ProcessState, address: int, registers: dict[str, int]) -> FaultCategory | None:
+def _category(state: ProcessState, info: SignalInfo, registers: dict[str, int]) -> FaultCategory:
+    address = info.address
     if address == registers[state.architecture.pc]:
         return "wild jump"
     if address < _NULL_REACH:
@@ -94,4 +89,4 @@ def _category(state: ProcessState, address: int, registers: dict[str, int]) -> F
     stack = next((mapping for mapping in nearby if (mapping.flags or 0) & elf.PF_W and pointer < mapping.end), None)
     if stack and stack.start - _LARGEST_FRAME < pointer - _STACK_REACH <= address < stack.start:
         return "stack overflow"
-    return None
+    return "unmapped" if info.code == 1 else "protected"

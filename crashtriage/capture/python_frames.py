@@ -31,8 +31,8 @@ _READER_STACK = 512 << 20
 def interpreter_module(state: ProcessState) -> LoadedModule | None:
     """The library or executable that holds CPython, whatever the program is called."""
     named = [module for module in state.space.modules if _INTERPRETER.fullmatch(module.name)]
-    for module in sorted(named, key=lambda module: not module.name.startswith("lib")):
-        return module
+    if named:
+        return min(named, key=lambda module: not module.name.startswith("lib"))
     main = state.executable
     return main if main and main.image and main.image.address_of("_PyRuntime") else None
 

@@ -113,7 +113,7 @@ class _Output:
             say(f"{path}: {_NOTHING_FOUND}")
         for filed in result.filed:
             self._found += 1
-            self._keys[filed.verdict.signature.id or filed.crash.id] = None
+            self._keys[filed.summary.key] = None
             if filed.new_file:
                 self.store.include(filed.new_file, filed.summary)
             if self._as_json:

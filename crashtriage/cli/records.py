@@ -101,7 +101,7 @@ def show(crash_id: str | None, as_json: bool, explain: bool) -> None:
 def mark(crash_id: str, issue: str | None, fixed: bool | None, same_as: str | None, apart: bool) -> None:
     """Record what your team knows about a signature."""
     from crashtriage.privacy.secrets import scrub_text
-    from crashtriage.store.store import Store, key_of
+    from crashtriage.store.store import Store
 
     if issue is None and fixed is None and not same_as and not apart:
         raise UserError("say what to mark: --issue URL, --fixed, --not-fixed, --same-as ID or --apart.")
@@ -115,7 +115,7 @@ def mark(crash_id: str, issue: str | None, fixed: bool | None, same_as: str | No
         store.mark("issue", [crash], scrub_text(issue))
     if fixed is not None:
         store.mark("fixed" if fixed else "open", [crash])
-    say(f"marked {key_of(crash)}.")
+    say(f"marked {crash.key}.")
 
 
 @click.command()

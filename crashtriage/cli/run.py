@@ -83,7 +83,7 @@ def _present(filed: list["Filed"], report: Path | None) -> None:
     from crashtriage.store.store import Store
 
     cases, screen = Cases(Store()), Screen(sys.stderr)
-    distinct = list({entry.verdict.signature.id or entry.crash.id: entry for entry in reversed(filed)}.values())
+    distinct = list({entry.summary.key: entry for entry in reversed(filed)}.values())
     distinct.sort(key=lambda entry: entry.summary.stored)
     shown = [cases.of(entry.crash, entry.verdict) for entry in distinct[:_MOST_SHOWN]]
     for case in shown:

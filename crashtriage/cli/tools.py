@@ -20,7 +20,7 @@ def debug(core: str | None, gdb_arguments: tuple[str, ...], executable: str | No
     Without a core, print the line that loads them in any gdb.
     """
     from crashtriage.debugger.interactive import printers_script
-    from crashtriage.debugger.locate import INSTALL_GDB, SAFE_START, find_gdb, gdb_environment
+    from crashtriage.debugger.locate import GDB_NOT_FOUND, SAFE_START, find_gdb, gdb_environment
 
     if core is None:
         print(f"source {printers_script()}")
@@ -33,7 +33,7 @@ def debug(core: str | None, gdb_arguments: tuple[str, ...], executable: str | No
 
     gdb = find_gdb()
     if gdb is None:
-        raise UserError(f"gdb was not found. {INSTALL_GDB}")
+        raise UserError(GDB_NOT_FOUND)
     try:
         with open(core, "rb") as file, unpacked(file) as stream, plain_core(stream) as plain:
             state = load_state(CoreFile(plain), CoreOptions(executable, sysroot))

@@ -4,6 +4,7 @@ import os
 import shutil
 
 INSTALL_GDB = "Install it: `sudo apt install gdb`, `sudo dnf install gdb` or `conda install -c conda-forge gdb`."
+GDB_NOT_FOUND = f"gdb was not found. {INSTALL_GDB}"
 SAFE_START = ["-nx", "-q", "-iex", "set auto-load off"]
 _KEPT_VARIABLES = ("PATH", "HOME", "TERM", "TMPDIR", "LANG", "LC_ALL", "LC_CTYPE")
 

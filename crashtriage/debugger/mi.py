@@ -5,14 +5,15 @@ import select
 import signal
 import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from crashtriage.debugger.locate import INSTALL_GDB, SAFE_START, find_gdb, gdb_environment
+from crashtriage.debugger.locate import GDB_NOT_FOUND, INSTALL_GDB, SAFE_START, find_gdb, gdb_environment
 
 Record = dict[str, Any]
 DEFAULT_TIMEOUT = 30.0
+_DIED = "gdb died. Check it: crashtriage doctor"
 _PIPE_SHARE = 32 << 10  # commands written ahead of their answers must fit gdb's input pipe
 
 
@@ -34,13 +35,19 @@ def console(command: str) -> str:
     return f"-interpreter-exec console {quoted(command)}"
 
 
+def register_values(answer: Record, names: Mapping[int, str]) -> dict[str, int]:
+    """From `-data-list-register-values x`, less those that gdb could not recover."""
+    rows = answer.get("register-values", [])
+    return {names[int(row["number"])]: int(row["value"], 16) for row in rows if row["value"].startswith("0x")}
+
+
 class Gdb:
     """Starting returns at once, so gdb loads while the caller prepares its work."""
 
     def __init__(self, program: str | None = None) -> None:
         program = program or find_gdb()
         if program is None:
-            raise GdbFailure(f"gdb was not found. {INSTALL_GDB}")
+            raise GdbFailure(GDB_NOT_FOUND)
         self.events: deque[Record] = deque(maxlen=100_000)
         self.timeout = float(os.environ.get("CRASHTRIAGE_GDB_TIMEOUT", DEFAULT_TIMEOUT))
         self._lines: deque[bytes] = deque()
@@ -89,7 +96,7 @@ class Gdb:
             os.write(self._input, data)
         except OSError as error:
             self.close()
-            raise GdbFailure("gdb died. Check it: crashtriage doctor") from error
+            raise GdbFailure(_DIED) from error
 
     def _answer(self) -> Record:
         deadline = time.monotonic() + self.timeout
@@ -112,7 +119,7 @@ class Gdb:
             data = os.read(self._output, 1 << 16)
             if not data:
                 self.close()
-                raise GdbFailure("gdb died. Check it: crashtriage doctor")
+                raise GdbFailure(_DIED)
             self._partial += data
             if b"\n" in data:
                 *whole, self._partial = self._partial.split(b"\n")

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from crashtriage.debugger.mi import Gdb, GdbFailure, GdbRefusal, Record, console, quoted
+from crashtriage.debugger.mi import Gdb, GdbFailure, GdbRefusal, Record, console, quoted, register_values
 from crashtriage.debugger.snapshot import Snapshot
 from crashtriage.elf.address_space import LoadedModule
 from crashtriage.elf.architecture import Architecture
@@ -81,11 +81,10 @@ class Unwinder:
 
     def registers(self, thread: int, level: int) -> dict[str, int]:
         """The stack pointer and those callee-saved registers that gdb can recover in a frame."""
-        names = {str(number): name for name, number in self._register_numbers.items()}
+        names = {number: name for name, number in self._register_numbers.items()}
         place = f"--thread {self._thread_numbers[thread]} --frame {level}"
-        (answer,) = self._running().ask_all([f"-data-list-register-values {place} x {' '.join(names)}"])
-        values = answer.get("register-values", [])
-        return {names[row["number"]]: int(row["value"], 16) for row in values if row["value"].startswith("0x")}
+        (answer,) = self._running().ask_all([f"-data-list-register-values {place} x {' '.join(map(str, names))}"])
+        return register_values(answer, names)
 
     def close(self) -> None:
         if self._gdb:

@@ -6,9 +6,8 @@ from typing import Iterable, Iterator, Sequence
 
 from crashtriage.decode.ir import PROBE, Ir
 from crashtriage.decode.reader import UNREADABLE, attempt, require, valid
-from crashtriage.model import Node
+from crashtriage.model import FAILING_MARK, Node
 
-FAILING_MARK = "  <--- HERE"
 _DEEPEST_BLOCK = 60
 _MOST_NEIGHBOURS = 8
 _NOT_OPERATORS = ("prim::Param", "prim::Return", "prim::Constant")

@@ -9,9 +9,19 @@ from crashtriage.decode.reader import Reader, attempt, first_valid, require, slo
 from crashtriage.decode.tensors import device_at, dtype_name
 
 _SPELLINGS = {
-    **{"Int": "int", "Float": "float", "Bool": "bool", "String": "str", "Complex": "complex", "None": "NoneType"},
-    **{"Number": "Scalar", "DeviceObj": "Device", "StreamObj": "Stream", "AnyList": "list", "AnyTuple": "tuple"},
-    **{"ScalarType": "ScalarType", "PyObject": "PyObject"},
+    "Int": "int",
+    "Float": "float",
+    "Bool": "bool",
+    "String": "str",
+    "Complex": "complex",
+    "None": "NoneType",
+    "Number": "Scalar",
+    "DeviceObj": "Device",
+    "StreamObj": "Stream",
+    "AnyList": "list",
+    "AnyTuple": "tuple",
+    "ScalarType": "ScalarType",
+    "PyObject": "PyObject",
 }
 _WRAPPERS = ("Future", "RRef", "Await")
 _NAMED = ("Class", "Interface", "Enum")

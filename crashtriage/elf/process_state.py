@@ -29,6 +29,9 @@ class SignalInfo:
         return self.code > 0 and self.number in FAULT_SIGNALS
 
 
+Handled = tuple[SignalInfo, dict[str, int]]  # with the registers at that moment
+
+
 @dataclass
 class ThreadState:
     id: int
@@ -47,7 +50,7 @@ class ProcessState:
     auxv: bytes
     arguments: list[str] = field(default_factory=list)
     # The first thread's last signal before this one, if a handler took it: faulthandler raises it again.
-    handled: tuple[SignalInfo, dict[str, int]] | None = None
+    handled: Handled | None = None
 
     @property
     def executable(self) -> LoadedModule | None:

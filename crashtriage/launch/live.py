@@ -9,12 +9,12 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from crashtriage.debugger.interactive import prompt
-from crashtriage.debugger.mi import Gdb, GdbFailure, Record, console
+from crashtriage.debugger.mi import Gdb, GdbFailure, Record, console, register_values
 from crashtriage.elf.architecture import host_architecture
 from crashtriage.elf.format import PF_X
-from crashtriage.elf.process_state import CRASH_SIGNALS, SignalInfo, ThreadState
+from crashtriage.elf.process_state import CRASH_SIGNALS, Handled, SignalInfo, ThreadState
 from crashtriage.launch import procfs
-from crashtriage.launch.watcher import Handled, Held, Watcher, busiest_thread_first
+from crashtriage.launch.watcher import Held, Watcher, busiest_thread_first
 from crashtriage.model import Frame
 
 _SETUP = [
@@ -122,16 +122,16 @@ class LiveWatcher(Watcher):
     def _threads(self) -> dict[str, ThreadState]:
         architecture = host_architecture()
         rows = sorted(self._gdb.ask("-thread-info")["threads"], key=lambda row: int(row["id"]))
-        names = self._gdb.ask(f"-data-list-register-names --thread {rows[0]['id']}")["register-names"]
+        listed = self._gdb.ask(f"-data-list-register-names --thread {rows[0]['id']}")["register-names"]
         wanted = {*architecture.registers, architecture.thread_pointer}
-        numbers = " ".join(str(index) for index, name in enumerate(names) if name in wanted)
+        names = {number: name for number, name in enumerate(listed) if name in wanted}
+        numbers = " ".join(map(str, names))
         answers = self._gdb.ask_all(
             [f"-data-list-register-values --thread {row['id']} --frame 0 x {numbers}" for row in rows]
         )
         threads = {}
         for row, answer in zip(rows, answers, strict=True):
-            values = [value for value in answer.get("register-values", []) if value["value"].startswith("0x")]
-            registers = {names[int(value["number"])]: int(value["value"], 16) for value in values}
+            registers = register_values(answer, names)
             kernel_id = re.search(r"(?:LWP|process) (\d+)", row["target-id"])
             if kernel_id and architecture.pc in registers:
                 threads[row["id"]] = ThreadState(int(kernel_id[1]), registers)

@@ -126,7 +126,7 @@ class Recorder:
             capture.crash.environment.model_files = model_files(
                 process.arguments, process.directory or ".", time.time()
             )
-            if self._launch.core and not self.crashes:
+            if self._launch.core:  # only the first process gets it
                 core, self._launch.core = self._launch.core, None
                 try:
                     keep_core(state, core)

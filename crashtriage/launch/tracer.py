@@ -9,9 +9,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from crashtriage.elf.architecture import host_architecture
-from crashtriage.elf.process_state import CRASH_SIGNALS, ThreadState
+from crashtriage.elf.process_state import CRASH_SIGNALS, Handled, ThreadState
 from crashtriage.launch import procfs, ptrace
-from crashtriage.launch.watcher import IDLE, Handled, Held, Identity, Watcher, busiest_thread_first, was_killed
+from crashtriage.launch.watcher import IDLE, Held, Identity, Watcher, busiest_thread_first, was_killed
 
 _HOLD_PATIENCE = 2.0  # a thread that is stuck in a driver call never stops
 _BURST = 0.0003  # stops come in bursts, and polling through one costs the program less than waking up for each

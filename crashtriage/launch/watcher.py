@@ -7,14 +7,12 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from crashtriage.elf.process_state import SignalInfo, ThreadState
+from crashtriage.elf.process_state import Handled, SignalInfo, ThreadState
 from crashtriage.launch import procfs
 from crashtriage.launch.relay import Relay
 from crashtriage.model import Frame
 
 IDLE = 0.03
-
-Handled = tuple[SignalInfo, dict[str, int]]
 
 
 @dataclass

@@ -53,11 +53,15 @@ def _embed(tensor: onnx.TensorProto, workspace: Path) -> None:
         del tensor.external_data[:]
 
 
+def saved_weights(path: Path) -> Path:
+    return path.with_name(f"{path.name}.data")
+
+
 def save(model: onnx.ModelProto, path: Path, workspace: Path) -> None:
     """With just its own weights, in FILE.data if the original kept them apart."""
     whole = onnx.ModelProto()
     whole.CopyFrom(model)
-    apart, data = bool(data_files(whole)), path.with_name(f"{path.name}.data")
+    apart, data = bool(data_files(whole)), saved_weights(path)
     for _, tensor in tensors(whole):
         _embed(tensor, workspace)
     if apart:

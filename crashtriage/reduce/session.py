@@ -52,7 +52,7 @@ class Reduction:
             self._workspace = Path(folder)
             self._candidate = self._workspace / "candidate.onnx"
             original = model_files.load(self._model, self._workspace)
-            if self._output.with_name(f"{self._output.name}.data").resolve() in {
+            if model_files.saved_weights(self._output).resolve() in {
                 (self._model.parent / name).resolve() for name in model_files.data_files(original)
             }:
                 raise UserError(f"--output {self._output} would overwrite the input's weights. Choose another name.")

@@ -68,7 +68,7 @@ def next_steps(case: Case, diagnosis: Diagnosis) -> list[str]:
         steps.append(f"Recover the hidden error, with its node and source line: {code(rerun, 1000)}")
     if diagnosis.freed_weights:
         steps.append("Keep every array that backs a `trt.Weights` alive until `build_serialized_network` returns.")
-    if crash.environment.mismatches and not diagnosis.masked:
+    if diagnosis.mismatches:
         steps.append("Make the mismatched libraries agree, or retry in NVIDIA's container.")
     steps += [prose(known.fix) for known in case.known if known.certain and known.fix and not diagnosis.masked]
     if crash.kind == "killed":

@@ -24,6 +24,7 @@ class Diagnosis:
     observed: list[str] = field(default_factory=list)
     suspected: list[str] = field(default_factory=list)
     masked: bool = False  # the crash hides an ordinary error
+    mismatches: list[str] = field(default_factory=list)  # those that may bear on it
     freed_weights: bool = False
     likely_users: bool = False
 
@@ -66,7 +67,7 @@ def _headline(case: Case, masked: bool) -> str:
     return what + (" in libtorch's error reporter" if masked else _place(case)) + _during(case)
 
 
-def _observe(case: Case, masked: bool) -> list[str]:
+def _observe(case: Case, mismatches: list[str]) -> list[str]:
     crash, observed = case.crash, []
     if crash.kind == "crash":
         worker = " on a worker thread" if crash.origin != "text" and crash.thread_id != crash.process.pid else ""
@@ -96,7 +97,6 @@ def _observe(case: Case, masked: bool) -> list[str]:
         observed.append(f"When the log ends, {work}.")
     if crash.segment:
         observed.append(f"It was in segment {segment_summary(crash.segment)}.")
-    mismatches = [] if masked else crash.environment.mismatches[:3]  # the hidden error is the whole story
     observed += [f"A mismatch: {code(mismatch)}." for mismatch in mismatches]
     if crash.earlier_errors and not crash.assertion:
         observed.append(f"Earlier, the log has {code(crash.earlier_errors[0])}.")
@@ -119,8 +119,13 @@ def _has_freed_weights(case: Case) -> bool:
 def diagnose(case: Case) -> Diagnosis:
     crash, names = case.crash, [fate.name for fate in case.verdict.fates[:6]]
     masked = any(name.endswith("InterpreterStateImpl::handleError") for name in names) and crash.kind == "crash"
+    mismatches = [] if masked else crash.environment.mismatches[:3]  # the hidden error is the whole story
     found = Diagnosis(
-        _headline(case, masked), _observe(case, masked), masked=masked, freed_weights=_has_freed_weights(case)
+        _headline(case, masked),
+        _observe(case, mismatches),
+        masked=masked,
+        mismatches=mismatches,
+        freed_weights=_has_freed_weights(case),
     )
     message = (crash.exception and crash.exception.message) or ""
     if masked and message:
@@ -150,6 +155,6 @@ def diagnose(case: Case) -> Diagnosis:
         found.suspected.append(
             "The heap was corrupted earlier, so the stack shows where that was noticed, not where it was done."
         )
-    if crash.environment.mismatches and not masked:
+    if mismatches:
         found.suspected.append("Mismatched libraries often cause such failures.")
     return found

@@ -7,16 +7,18 @@ from crashtriage.model import Crash, Node
 from crashtriage.report.markup import code, counted, prose
 
 _NAMES = {
-    **{"torch-tensorrt": "Torch-TensorRT", "torch": "PyTorch", "tensorrt": "TensorRT", "tensorrt-rtx": "TensorRT-RTX"},
-    **{
-        "onnxruntime": "ONNX Runtime",
-        "onnx": "ONNX",
-        "cuda": "CUDA",
-        "cudnn": "cuDNN",
-        "cublas": "cuBLAS",
-        "nccl": "NCCL",
-    },
-    **{"driver": "NVIDIA driver", "python": "Python"},
+    "torch-tensorrt": "Torch-TensorRT",
+    "torch": "PyTorch",
+    "tensorrt": "TensorRT",
+    "tensorrt-rtx": "TensorRT-RTX",
+    "onnxruntime": "ONNX Runtime",
+    "onnx": "ONNX",
+    "cuda": "CUDA",
+    "cudnn": "cuDNN",
+    "cublas": "cuBLAS",
+    "nccl": "NCCL",
+    "driver": "NVIDIA driver",
+    "python": "Python",
 }
 _OF_INTEREST = re.compile(r"lib(torch|c10|nv|tensorrt|cu[a-z]|onnx|stdc\+\+|nccl|[gi]omp|python)")
 
@@ -60,10 +62,9 @@ def environment(crash: Crash, asked: list[str]) -> list[tuple[str, str | None]]:
 
 
 def model_files(crash: Crash) -> list[str]:
-    hashes = [f", SHA-256 {code(file.sha256)}" if file.sha256 else "" for file in crash.environment.model_files]
     return [
-        f"{code(file.path)}, {counted(file.size, 'byte')}{digest}"
-        for file, digest in zip(crash.environment.model_files, hashes, strict=True)
+        f"{code(file.path)}, {counted(file.size, 'byte')}" + (f", SHA-256 {code(file.sha256)}" if file.sha256 else "")
+        for file in crash.environment.model_files
     ]
 
 

@@ -9,6 +9,7 @@ from jinja2.sandbox import SandboxedEnvironment
 
 from crashtriage.case import Case
 from crashtriage.errors import UserError
+from crashtriage.model import FAILING_MARK
 from crashtriage.privacy.names import anonymised
 from crashtriage.report import facts, mermaid, stacks
 from crashtriage.report.advice import SHRINK, Tracker, choose_tracker, command_line, next_steps
@@ -58,9 +59,14 @@ def _context(case: Case, tracker: Tracker, budget: _Budget, reduction: list[str]
         return [shortened(line, budget.line_width) for line in kept]
 
     segment_ir = _SOURCE_FOLDER.sub(" # ", (crash.segment and crash.segment.ir) or "").splitlines()
-    failing = next((index for index, line in enumerate(segment_ir) if line.endswith("<--- HERE")), 0)
+    failing = next((index for index, line in enumerate(segment_ir) if line.endswith(FAILING_MARK)), 0)
     return {
-        **{"case": case, "crash": crash, "diagnosis": diagnosis, "tracker": tracker, "blank": _BLANK, "facts": facts},
+        "case": case,
+        "crash": crash,
+        "diagnosis": diagnosis,
+        "tracker": tracker,
+        "blank": _BLANK,
+        "facts": facts,
         "steps": [step for step in next_steps(case, diagnosis) if not (reduction and step.startswith(SHRINK))],
         "reduction": cut(reduction),
         "called_from": user_frame(crash),

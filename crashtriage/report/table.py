@@ -19,7 +19,7 @@ class Row(NamedTuple):
 
     @property
     def key(self) -> str:
-        return self.latest.signature or self.latest.id
+        return self.latest.key
 
     @property
     def status(self) -> str:

@@ -28,7 +28,7 @@ def _evidence(case: Case, diagnosis: Diagnosis) -> Iterator[tuple[str, str | Non
         "Assertion" if crash.assertion else "Abort",
         shortened(crash.assertion.text if crash.assertion else crash.abort_message or "", 300),
     )
-    yield from (("Mismatch", shortened(line, 200)) for line in crash.environment.mismatches[:1] if not diagnosis.masked)
+    yield from (("Mismatch", shortened(line, 200)) for line in diagnosis.mismatches[:1])
     yield (
         "Earlier error",
         shortened(crash.earlier_errors[0], 200) if crash.earlier_errors and not crash.assertion else None,

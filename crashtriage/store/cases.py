@@ -92,7 +92,7 @@ class Cases:
         for lead in leads(verdict.features):
             if len(candidates) < _MOST_COMPARED:
                 having = [summary for summary in self._store.summaries.values() if lead in summary.features]
-                candidates.update({summary.signature or summary.id: summary for summary in having})
+                candidates.update({summary.key: summary for summary in having})
         related = []
         for key in list(candidates)[:_MOST_COMPARED]:
             other = candidates[key]

@@ -26,6 +26,11 @@ class Summary(msgspec.Struct, gc=False):
     versions: str  # "torch 2.2.1, tensorrt 8.5.3"
     features: str  # one a line
 
+    @property
+    def key(self) -> str:
+        """What it is counted under: a crash without a signature stands alone."""
+        return self.signature or self.id
+
 
 class Envelope(msgspec.Struct):
     format: int

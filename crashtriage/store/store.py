@@ -31,13 +31,9 @@ class Group:
         return self.crashes[0] if len(self.crashes) == 1 else max(self.crashes, key=lambda crash: crash.stored)
 
 
-def key_of(summary: Summary) -> str:
-    return summary.signature or summary.id
-
-
 class Store:
-    def __init__(self, home: Path | None = None) -> None:
-        self.home = home or store_home()
+    def __init__(self) -> None:
+        self.home = store_home()
         self._index = Index(self.home / "records")
         self._written: dict[str, Summary] = {}
 
@@ -53,7 +49,7 @@ class Store:
         """Count a record that was just written, by this process or a worker, without reading the folders again."""
         self._written[name] = summary
         if summary.id not in self._names:
-            self._by_key[key_of(summary)].append(summary)
+            self._by_key[summary.key].append(summary)
             self._names[summary.id], self.summaries[name] = name, summary
 
     def refresh(self) -> None:
@@ -79,10 +75,11 @@ class Store:
 
     @cached_property
     def marks(self) -> Marks:
-        names = self._names.get if (self.home / "marks").is_dir() else lambda _: None
-        return Marks(
-            self.home / "marks", lambda crash: key_of(self.summaries[name]) if (name := names(crash)) else None
-        )
+        return Marks(self.home / "marks", self._current_key)
+
+    def _current_key(self, crash_id: str) -> str | None:
+        name = self._names.get(crash_id)
+        return self.summaries[name].key if name else None
 
     @property
     def problems(self) -> list[str]:
@@ -92,7 +89,7 @@ class Store:
     def _by_key(self) -> dict[str, list[Summary]]:
         by_key = defaultdict(list)
         for summary in self.summaries.values():
-            by_key[summary.signature or summary.id].append(summary)
+            by_key[summary.key].append(summary)
         return by_key
 
     def group(self, key: str) -> Group:
@@ -138,7 +135,7 @@ class Store:
         return crashes or _latest_first(self._by_key[signatures[0]])
 
     def mark(self, action: Action, crashes: list[Summary], link: str | None = None) -> None:
-        keys = map(key_of, crashes)
+        keys = [crash.key for crash in crashes]
         subjects = [Subject(key, [crash.id for crash in self._by_key[key][:_ANCHORS]]) for key in keys]
         write_mark(self.home / "marks", action, subjects, link)
 

@@ -70,6 +70,10 @@ def _describe(found: Progress, marker: Marker, line: str, earlier: list[str]) ->
     activity.phase, activity.component, activity.step = marker.phase, marker.component, marker.step
     if marker.layers is None:
         return
+    if marker.layers == "torch node":
+        found.node = node_in(line)
+        activity.layer_groups = [[Layer(found.node.ir or found.node.kind, found.node.kind)]] if found.node else []
+        return
     model = Model([*earlier, line])
     if marker.layers == "fusion":
         _describe_fusion(activity, line, model)
@@ -79,9 +83,6 @@ def _describe(found: Progress, marker: Marker, line: str, earlier: list[str]) ->
         activity.step, activity.layer_groups = f"timing {match[2]}", [model.flatten(match[1])]
     elif marker.layers == "onnx node":
         activity.layer_groups = [[model.layer(line.partition("Parsing node: ")[2].rpartition(" [")[0])]]
-    elif marker.layers == "torch node":
-        found.node = node_in(line)
-        activity.layer_groups = [[Layer(found.node.ir or found.node.kind, found.node.kind)]] if found.node else []
 
 
 def _describe_fusion(activity: Activity, line: str, model: Model) -> None:

@@ -166,10 +166,10 @@ def _without_prefixes(lines: list[str]) -> list[tuple[str, str]]:
 def _regrouped(labelled: list[tuple[str, str]]) -> list[tuple[str, str]]:
     """Ranks print at the same time. Within a run of labelled lines, put each one's together."""
     ordered: list[tuple[str, str]] = []
-    for has_label, run in groupby(labelled, key=lambda pair: bool(pair[0])):
+    for _, run in groupby(labelled, key=lambda pair: bool(pair[0])):
         by_label: dict[str, list[tuple[str, str]]] = {}
         for pair in run:
-            by_label.setdefault(pair[0] if has_label else "", []).append(pair)
+            by_label.setdefault(pair[0], []).append(pair)
         ordered += [pair for pairs in by_label.values() for pair in pairs]
     return ordered
 

@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from crashtriage.model import Crash
@@ -10,11 +10,25 @@ from crashtriage.text.markers import MARKERS, log_level
 from crashtriage.text.sift import GAP
 
 _PRODUCTS = {
-    **{"torch-tensorrt": "torch-tensorrt", "torch_tensorrt": "torch-tensorrt", "trtorch": "torch-tensorrt"},
-    **{"tensorrt": "tensorrt", "trt": "tensorrt", "tensorrt-rtx": "tensorrt-rtx", "tensorrt_rtx": "tensorrt-rtx"},
-    **{"pytorch": "torch", "torch": "torch", "libtorch": "torch", "python": "python", "cuda": "cuda", "cudnn": "cudnn"},
-    **{"cuda runtime": "cuda", "nvidia driver": "driver", "driver": "driver", "onnx runtime": "onnxruntime"},
-    **{"onnxruntime": "onnxruntime", "onnx": "onnx"},
+    "torch-tensorrt": "torch-tensorrt",
+    "torch_tensorrt": "torch-tensorrt",
+    "trtorch": "torch-tensorrt",
+    "tensorrt": "tensorrt",
+    "trt": "tensorrt",
+    "tensorrt-rtx": "tensorrt-rtx",
+    "tensorrt_rtx": "tensorrt-rtx",
+    "pytorch": "torch",
+    "torch": "torch",
+    "libtorch": "torch",
+    "python": "python",
+    "cuda": "cuda",
+    "cudnn": "cudnn",
+    "cuda runtime": "cuda",
+    "nvidia driver": "driver",
+    "driver": "driver",
+    "onnx runtime": "onnxruntime",
+    "onnxruntime": "onnxruntime",
+    "onnx": "onnx",
 }
 _FIELD = re.compile(
     r"(?:\[\w+\] ){0,2}[-•*+# ]{0,8}(?P<name>[A-Za-z][\w /+-]{0,60}?)[* ]{0,4}"
@@ -105,7 +119,7 @@ def _settings(text: str, lines: list[str]) -> dict[str, str]:
     return settings
 
 
-def _distinct(lines: "Iterator[str] | tuple[()]") -> list[str]:
+def _distinct(lines: Iterable[str]) -> list[str]:
     found: dict[str, str] = {}
     for line in lines:
         found.setdefault(re.sub(r"\d+", "", line[:200]), line.strip()[:_LONGEST_LINE])

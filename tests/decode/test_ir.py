@@ -10,10 +10,11 @@ from crashtriage.debugger.stacks import StackCapture
 from crashtriage.debugger.unwinder import Unwinder
 from crashtriage.decode.findings import examine
 from crashtriage.decode.ir import Ir
-from crashtriage.decode.printing import FAILING_MARK, cut_around_failure, graph_lines
+from crashtriage.decode.printing import cut_around_failure, graph_lines
 from crashtriage.decode.protocols import Unreadable
 from crashtriage.decode.reader import Reader
 from crashtriage.elf.core_reader import CoreFile
+from crashtriage.model import FAILING_MARK
 from tests.support import FIXTURES, PYTHON, own_core
 
 

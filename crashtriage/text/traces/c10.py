@@ -4,7 +4,7 @@ import re
 
 from crashtriage.model import Crash, Frame
 from crashtriage.text.traces.glibc import SYMBOL_LINE, glibc_frame
-from crashtriage.text.traces.piece import Parser, Piece, Trust, frame, numbered_run
+from crashtriage.text.traces.piece import Parser, Piece, Trust, frame, numbered_run, piece_of_rows
 
 _START = re.compile(r"\s*frame #(?P<number>\d{1,5}): (?!0x\w+(?: |$))(.*)")
 _PLACE = re.compile(r" \+ (0x[0-9a-f]+|\d{1,20}) \((0x[0-9a-f]+) in (.*)\)$")
@@ -36,7 +36,7 @@ def _parse_c10(lines: list[str], start: int) -> Piece | None:
                 break
             text += " " + following.strip()
         frames.append(_c10_frame(text))
-    return Piece(start, rows[-1][0] + 1, Crash("exception", frames=frames), Trust.THROW_SITE) if rows else None
+    return piece_of_rows(start, rows, Crash("exception", frames=frames), Trust.THROW_SITE)
 
 
 def _parse_tensorrt_llm(lines: list[str], start: int) -> Piece | None:
@@ -49,14 +49,14 @@ def _parse_tensorrt_llm(lines: list[str], start: int) -> Piece | None:
         else frame(match[3].rpartition(" + ")[0], None, match[2])
         for _, match in rows
     ]
-    return Piece(start, rows[-1][0] + 1, Crash("exception", frames=frames), Trust.THROW_SITE)
+    return piece_of_rows(start, rows, Crash("exception", frames=frames), Trust.THROW_SITE)
 
 
 def _parse_symbolised(lines: list[str], start: int) -> Piece | None:
     """TORCH_SHOW_CPP_STACKTRACES."""
     rows = numbered_run(lines, start + 1, _SYMBOLISED, patience=0)
     frames = [frame(match[2]) for _, match in rows]
-    return Piece(start, rows[-1][0] + 1, Crash("exception", frames=frames), Trust.THROW_SITE) if rows else None
+    return piece_of_rows(start, rows, Crash("exception", frames=frames), Trust.THROW_SITE)
 
 
 PARSERS = (

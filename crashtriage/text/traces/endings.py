@@ -57,19 +57,9 @@ def signal_in_prose(text: str) -> str | None:
 
 PARSER = Parser(
     (
-        *("egmentation", "Abort", "abort", "Bus error", "bus error", "llegal ", "point exception", "Killed", " killed"),
-        *(
-            "core dumped",
-            "signal",
-            "Signal",
-            "exitcode",
-            "exit code",
-            "exit status",
-            "with code",
-            "return code",
-            "Exit Code",
-        ),
-        *("段错误", "已放弃", "Speicherzugriffsfehler"),
+        "egmentation", "Abort", "abort", "Bus error", "bus error", "llegal ", "point exception", "Killed", " killed",
+        "core dumped", "signal", "Signal", "exitcode", "exit code", "exit status", "with code", "return code",
+        "Exit Code", "段错误", "已放弃", "Speicherzugriffsfehler",
     ),
     _parse,
-)
+)  # fmt: skip

@@ -69,9 +69,8 @@ def _parse_assertion(lines: list[str], start: int) -> Piece | None:
     line = lines[start][:_LONGEST]
     for pattern in (_GLIBC_ASSERTION, *_ASSERTIONS) if line.count(": ") < 40 else ():
         if match := pattern.search(line):
-            crash = Crash("crash", assertion=_assertion(match, line))
             # Each thread of a kernel reports a device-side assertion, and the process lives on.
-            crash.kind = "exception" if "block: [" in line else "crash"
+            crash = Crash("exception" if "block: [" in line else "crash", assertion=_assertion(match, line))
             return Piece(start, start + 1, crash)
     return None
 

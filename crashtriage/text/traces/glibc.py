@@ -3,7 +3,17 @@
 import re
 
 from crashtriage.model import Crash, Frame
-from crashtriage.text.traces.piece import Parser, Piece, Trust, fault_at, frame, mark_handler, run_of, signal_named
+from crashtriage.text.traces.piece import (
+    Parser,
+    Piece,
+    Trust,
+    fault_at,
+    frame,
+    mark_handler,
+    piece_of_rows,
+    run_of,
+    signal_named,
+)
 
 SYMBOL_LINE = re.compile(
     r"\s*(?:\[bt\] )?(?:[\[(#] ?\d{1,4}[\])]?:? +|\d{1,4}:? +)?(?P<path>[^\s(\[]+) ?"
@@ -26,7 +36,7 @@ def _parse_symbols(lines: list[str], start: int) -> Piece | None:
     frames = [glibc_frame(match) for _, match in rows]
     from_malloc = "= Backtrace:" in lines[max(start - 1, 0)]
     crash = Crash("crash", frames=frames if from_malloc else mark_handler(frames))
-    return Piece(start, rows[-1][0] + 1, crash, Trust.HANDLER) if len(rows) > 1 else None
+    return piece_of_rows(start, rows, crash, Trust.HANDLER) if len(rows) > 1 else None
 
 
 def _parse_openmpi(lines: list[str], start: int) -> Piece | None:

@@ -12,6 +12,7 @@ from crashtriage.text.traces.piece import (
     located,
     mark_handler,
     numbered_run,
+    piece_of_rows,
     run_of,
     signal_named,
 )
@@ -40,7 +41,7 @@ def _parse_ucx(lines: list[str], start: int) -> Piece | None:
         found.offset, found.address, found.approximate = found.address, None, match[4].startswith("???")
         found.inlined = bool(frames) and frames[-1].offset == found.offset and frames[-1].function != found.function
         frames.append(found)
-    return Piece(start, rows[-1][0] + 1, Crash("crash", frames=mark_handler(frames)), Trust.HANDLER) if rows else None
+    return piece_of_rows(start, rows, Crash("crash", frames=mark_handler(frames)), Trust.HANDLER)
 
 
 def _parse_glog(lines: list[str], start: int) -> Piece | None:
@@ -81,7 +82,7 @@ def _triton_frame(text: str) -> Frame:
 def _parse_triton(lines: list[str], start: int) -> Piece | None:
     rows = numbered_run(lines, start, _TRITON_FRAME) if _TRITON_FRAME.match(lines[start]) else []
     frames = mark_handler([_triton_frame(match[2]) for _, match in rows])
-    return Piece(start, rows[-1][0] + 1, Crash("crash", frames=frames), Trust.HANDLER) if len(rows) > 1 else None
+    return piece_of_rows(start, rows, Crash("crash", frames=frames), Trust.HANDLER) if len(rows) > 1 else None
 
 
 def _parse_tvm(lines: list[str], start: int) -> Piece:

@@ -13,27 +13,25 @@ from crashtriage.demangle import demangle
 from crashtriage.model import SIGNAL_FRAME, Crash, Fault, Frame, Thread
 
 _DESCRIPTIONS = {
-    **{
-        "segmentation fault": "SIGSEGV",
-        "segfault": "SIGSEGV",
-        "segmentation violation": "SIGSEGV",
-        "bus error": "SIGBUS",
-    },
-    **{
-        "aborted": "SIGABRT",
-        "abort": "SIGABRT",
-        "abort trap": "SIGABRT",
-        "iot instruction": "SIGABRT",
-        "killed": "SIGKILL",
-    },
-    **{"illegal instruction": "SIGILL", "illegal hardware instruction": "SIGILL", "trace/breakpoint trap": "SIGTRAP"},
-    **{"floating point exception": "SIGFPE", "floating-point exception": "SIGFPE", "bad system call": "SIGSYS"},
-    **{
-        "段错误": "SIGSEGV",
-        "speicherzugriffsfehler": "SIGSEGV",
-        "erreur de segmentation": "SIGSEGV",
-        "已放弃": "SIGABRT",
-    },
+    "segmentation fault": "SIGSEGV",
+    "segfault": "SIGSEGV",
+    "segmentation violation": "SIGSEGV",
+    "bus error": "SIGBUS",
+    "aborted": "SIGABRT",
+    "abort": "SIGABRT",
+    "abort trap": "SIGABRT",
+    "iot instruction": "SIGABRT",
+    "killed": "SIGKILL",
+    "illegal instruction": "SIGILL",
+    "illegal hardware instruction": "SIGILL",
+    "trace/breakpoint trap": "SIGTRAP",
+    "floating point exception": "SIGFPE",
+    "floating-point exception": "SIGFPE",
+    "bad system call": "SIGSYS",
+    "段错误": "SIGSEGV",
+    "speicherzugriffsfehler": "SIGSEGV",
+    "erreur de segmentation": "SIGSEGV",
+    "已放弃": "SIGABRT",
 }
 SIGNAL_WORDS = "|".join(sorted(_DESCRIPTIONS, key=len, reverse=True))
 FATAL_SIGNALS = frozenset(_DESCRIPTIONS.values())
@@ -130,6 +128,10 @@ def numbered_run(
             break
         rows.append(row)
     return rows
+
+
+def piece_of_rows(start: int, rows: list[tuple[int, re.Match[str]]], crash: Crash, trust: Trust) -> Piece | None:
+    return Piece(start, rows[-1][0] + 1, crash, trust) if rows else None
 
 
 def mark_handler(frames: list[Frame]) -> list[Frame]:

@@ -11,6 +11,7 @@ from crashtriage.text.traces.piece import (
     fault_at,
     frame,
     mark_handler,
+    piece_of_rows,
     run_of,
     signal_named,
 )
@@ -56,7 +57,7 @@ def _parse_c_stack(lines: list[str], start: int) -> Piece | None:
     """From Python 3.14 on, faulthandler prints native frames too."""
     rows = list(run_of(lines, start + 1, _BINARY_FRAME, patience=0))
     frames = mark_handler([frame(match[2], match[1], match[3]) for _, match in rows])
-    return Piece(start, rows[-1][0] + 1, Crash("crash", frames=frames), Trust.HANDLER) if rows else None
+    return piece_of_rows(start, rows, Crash("crash", frames=frames), Trust.HANDLER)
 
 
 def _parse_pystack(lines: list[str], start: int) -> Piece | None:

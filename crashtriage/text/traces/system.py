@@ -2,7 +2,7 @@
 
 import re
 
-from crashtriage.model import Crash, Frame, Process, Thread
+from crashtriage.model import Crash, Process, Thread
 from crashtriage.text.traces.piece import (
     Parser,
     Piece,
@@ -12,6 +12,7 @@ from crashtriage.text.traces.piece import (
     frame,
     hexadecimal,
     numbered_run,
+    piece_of_rows,
     run_of,
     signal_named,
 )
@@ -66,18 +67,16 @@ def _parse_kernel(lines: list[str], start: int) -> Piece | None:
     return Piece(start, start + 1, crash)
 
 
-def _listed(start: int, rows: list[tuple[int, re.Match[str]]], frames: list[Frame]) -> Piece | None:
-    return Piece(start, rows[-1][0] + 1, Crash("crash", frames=frames), Trust.DEBUGGER) if rows else None
-
-
 def _parse_tombstone(lines: list[str], start: int) -> Piece | None:
     rows = numbered_run(lines, start, _TOMBSTONE, patience=0)
-    return _listed(start, rows, [frame(match[4], match[3], None, hexadecimal(match[2])) for _, match in rows])
+    frames = [frame(match[4], match[3], None, hexadecimal(match[2])) for _, match in rows]
+    return piece_of_rows(start, rows, Crash("crash", frames=frames), Trust.DEBUGGER)
 
 
 def _parse_editor(lines: list[str], start: int) -> Piece | None:
     rows = list(run_of(lines, start, _EDITOR, patience=0))
-    return _listed(start, rows, [frame(match[2].rpartition(" (")[0] or match[2], match[1]) for _, match in rows])
+    frames = [frame(match[2].rpartition(" (")[0] or match[2], match[1]) for _, match in rows]
+    return piece_of_rows(start, rows, Crash("crash", frames=frames), Trust.DEBUGGER)
 
 
 PARSERS = (
