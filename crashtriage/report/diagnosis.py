@@ -70,7 +70,8 @@ def _headline(case: Case, masked: bool) -> str:
 def _observe(case: Case, mismatches: list[str]) -> list[str]:
     crash, observed = case.crash, []
     if crash.kind == "crash":
-        worker = " on a worker thread" if crash.origin != "text" and crash.thread_id != crash.process.pid else ""
+        on_worker = crash.origin != "text" and crash.thread_id not in (None, crash.process.pid)
+        worker = " on a worker thread" if on_worker else ""
         how = fault_sentence(crash)
         observed.append(
             f"{who(crash)} {f'got {crash.signal}' if crash.signal else 'crashed'}{worker}{f', {how}' if how else ''}."

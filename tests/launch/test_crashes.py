@@ -173,3 +173,9 @@ def test_without_tracing_it_explains_where_cores_go(faults):
     )
     assert (crash["signal"], crash["frames"]) == ("SIGSEGV", [])
     assert "core_pattern" in crash["notes"][0]
+
+
+def test_an_unknown_thread_is_not_called_a_worker(tmp_path):
+    report = tmp_path / "report.md"
+    crashtriage("run", "--no-trace", "--report", report, "--", "sh", "-c", "ulimit -c 0; kill -SEGV $$")
+    assert "got SIGSEGV." in report.read_text()
