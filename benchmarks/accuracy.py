@@ -13,9 +13,9 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from benchmarks import CLUSTERFUZZ
+from crashtriage.signature.similarity import RELATED_FROM, similarity
+from crashtriage.signature.verdict import triage
 from crashtriage.text.reader import read_text
-from crashtriage.triage.similarity import RELATED_FROM, similarity
-from crashtriage.triage.verdict import triage
 
 PASTES = Path(__file__).parent.parent / "fixtures/pastes"
 

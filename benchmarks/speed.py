@@ -136,7 +136,7 @@ def store(bench):
 
 
 def fill(bugs):
-    from crashtriage.model import Crash, Frame
+    from crashtriage.model.crash import Crash, Frame
     from crashtriage.store.cases import file_crash
     from crashtriage.store.store import Store
 

@@ -6,10 +6,10 @@ from typing import Callable
 
 import gdb
 
-from crashtriage.decode import tensors
-from crashtriage.decode.findings import Findings, examine
-from crashtriage.decode.protocols import Unreadable
-from crashtriage.decode.reader import attempt, first_valid
+from crashtriage.memory.protocols import Unreadable
+from crashtriage.memory.reader import attempt, first_valid
+from crashtriage.runtimes.pytorch import tensors
+from crashtriage.runtimes.torchscript.findings import Findings, examine
 from gdb_scripts.inferior import architecture, current_frames, new_ir, new_reader, register_value
 from gdb_scripts.views import VIEWS, segment_text
 

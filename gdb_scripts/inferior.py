@@ -7,10 +7,10 @@ from contextlib import suppress
 
 import gdb
 
-from crashtriage.decode.ir import Ir
-from crashtriage.decode.protocols import Unreadable
-from crashtriage.decode.reader import Reader
-from crashtriage.elf.architecture import AARCH64, X86_64, Architecture
+from crashtriage.memory.protocols import Unreadable
+from crashtriage.memory.reader import Reader
+from crashtriage.process.elf.architecture import AARCH64, X86_64, Architecture
+from crashtriage.runtimes.torchscript.ir import Ir
 
 _MOST_FRAMES = 200
 _ADDRESS_MASK = (1 << 64) - 1

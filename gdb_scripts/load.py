@@ -15,7 +15,7 @@ def _import_folder(name: str, folder: Path) -> None:
 
 _scripts = Path(__file__).resolve().parent
 _import_folder(
-    "crashtriage", _scripts.parent if (_scripts.parent / "model.py").exists() else _scripts.parent / "crashtriage"
+    "crashtriage", _scripts.parent if (_scripts.parent / "py.typed").exists() else _scripts.parent / "crashtriage"
 )
 _import_folder("gdb_scripts", _scripts)
 importlib.import_module("gdb_scripts.printers").register()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import gdb
 
-from crashtriage.decode.reader import UNREADABLE, attempt
+from crashtriage.memory.reader import UNREADABLE, attempt
 from gdb_scripts.inferior import new_ir
 from gdb_scripts.views import VIEWS
 

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from typing import Callable
 
-from crashtriage.decode import printing, segments, tensors
-from crashtriage.decode.ir import NODE, VALUE, Ir
-from crashtriage.decode.ivalues import ivalue_text
-from crashtriage.model import Segment
+from crashtriage.model.crash import Segment
+from crashtriage.runtimes.pytorch import tensors
+from crashtriage.runtimes.torch_tensorrt import segments
+from crashtriage.runtimes.torchscript import printing
+from crashtriage.runtimes.torchscript.ir import NODE, VALUE, Ir
+from crashtriage.runtimes.torchscript.ivalues import ivalue_text
 
 _MOST_LINES = 400
 

@@ -19,7 +19,7 @@ from crashtriage.cli.shared import (
     say_all,
     sysroot_option,
 )
-from crashtriage.errors import UserError
+from crashtriage.common.errors import UserError
 
 if TYPE_CHECKING:
     from crashtriage.intake.single import Result
@@ -51,12 +51,12 @@ def analyze(
 
     Each PATH is a file, a folder, or - for standard input. They are told apart by content.
     """
-    from crashtriage.cores.options import CoreOptions
     from crashtriage.intake.paths import expand
     from crashtriage.intake.pool import analyse_all
+    from crashtriage.process.cores.options import CoreOptions
 
     if not paths:
-        from crashtriage.cores.pattern import core_pattern, where_cores_go
+        from crashtriage.process.cores.pattern import core_pattern, where_cores_go
 
         raise UserError(f"give a core, a log, a folder or -. {where_cores_go(core_pattern())}")
     for option, path in (("--exe", executable), ("--sysroot", sysroot), ("--log", log)):

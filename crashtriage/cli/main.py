@@ -10,7 +10,7 @@ import click
 
 from crashtriage.cli import analyze, records, reduce, report, run, tools
 from crashtriage.cli.shared import say
-from crashtriage.errors import UserError
+from crashtriage.common.errors import UserError
 
 _COMMANDS = [
     *(run.run, analyze.analyze, records.list_crashes, records.show, report.report, records.mark, records.remove),

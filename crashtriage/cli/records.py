@@ -8,8 +8,8 @@ from datetime import datetime, timezone
 import click
 
 from crashtriage.cli.shared import as_json_option, print_json, rows_of, say, say_all
-from crashtriage.clock import timestamp
-from crashtriage.errors import UserError
+from crashtriage.common.clock import timestamp
+from crashtriage.common.errors import UserError
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _WHEN = "a date or time (UTC unless it says), or an age such as 90m, 12h, 7d"
@@ -32,7 +32,7 @@ def _moment(text: str) -> str:
 @click.option("--until", metavar="WHEN", help="Only crashes before then.")
 def list_crashes(as_json: bool, component: str | None, since: str | None, until: str | None) -> None:
     """List the bugs in the store, the latest first."""
-    from crashtriage.case import COMPONENTS
+    from crashtriage.model.case import COMPONENTS
     from crashtriage.report.screen import Screen
     from crashtriage.report.table import row_as_json, table_lines
     from crashtriage.store.store import Store

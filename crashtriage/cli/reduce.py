@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 
 from crashtriage.cli.shared import COUNT, FILE, SECONDS, command_argument, say, template_option
-from crashtriage.errors import UserError
+from crashtriage.common.errors import UserError
 
 _ABORT_BISECT = 128
 
@@ -25,8 +25,8 @@ def check(signature: str, command: tuple[str, ...], repeat: int, timeout: float 
     Exits 1 if so, 0 on success and 125 on another failure, as `git bisect run` wants.
     SIGNATURE is a whole signature id, or the start of a stored crash's or signature's.
     """
-    from crashtriage.launch.options import Launch
-    from crashtriage.reduce.trials import Ending, run_trial
+    from crashtriage.experiments.trials import Ending, run_trial
+    from crashtriage.process.launch.options import Launch
 
     try:
         wanted = _signatures(signature)
@@ -72,7 +72,7 @@ def reduce(
         raise UserError(
             "reduce needs the `reduce` extra. Install it with: pip install '.[reduce]' in a clone, or: pip install onnx"
         )
-    from crashtriage.reduce.session import Reduction
+    from crashtriage.experiments.reduce.session import Reduction
     from crashtriage.report.markdown import issue_text
     from crashtriage.store.cases import Cases
     from crashtriage.store.store import Store

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 import click
 
 from crashtriage.cli.shared import FILE, SECONDS, command_argument, say, say_all
-from crashtriage.errors import UserError
+from crashtriage.common.errors import UserError
 
 if TYPE_CHECKING:
-    from crashtriage.model import Crash
-    from crashtriage.store.cases import Filed
+    from crashtriage.model.crash import Crash
+    from crashtriage.store.cases import SignedCrash
 
 _PRELOAD = ("crashtriage.store.cases", "crashtriage.privacy.secrets", "crashtriage.report.terminal")
 _MOST_SHOWN = 3
@@ -40,9 +40,9 @@ def run(
     no_trace: bool,
 ) -> None:
     """Run a program, and explain its crash. Exits with the program's status."""
-    from crashtriage.launch.options import Launch
-    from crashtriage.launch.procfs import own_environment
-    from crashtriage.launch.supervisor import run_program
+    from crashtriage.process.launch.options import Launch
+    from crashtriage.process.launch.procfs import own_environment
+    from crashtriage.process.launch.supervisor import run_program
 
     if prompt and not sys.stdin.isatty():
         raise UserError("--prompt needs a terminal. Use --core FILE, and then: crashtriage debug FILE")
@@ -50,12 +50,12 @@ def run(
         raise UserError("--live, --prompt and --core need tracing. Leave out --no-trace.")
     for path in filter(None, (report, core)):
         path.parent.mkdir(parents=True, exist_ok=True)
-    filed: list[Filed] = []
+    filed: list[SignedCrash] = []
     launch = Launch(list(command), timeout, live or prompt, prompt, not no_trace, core)
     launch.on_crash = lambda crash: filed.append(_file(crash))
     launch.preload = (*_PRELOAD, *["crashtriage.report.markdown"] * bool(report))
     if verbose_compile:
-        from crashtriage.launch.verbose import verbose_command, verbose_variables
+        from crashtriage.process.launch.verbose import verbose_command, verbose_variables
 
         launch.command, launch.injected = verbose_command(launch.command), verbose_variables(own_environment())
     outcome = run_program(launch)
@@ -69,14 +69,14 @@ def run(
     raise click.exceptions.Exit(outcome.status)
 
 
-def _file(crash: "Crash") -> "Filed":
+def _file(crash: "Crash") -> "SignedCrash":
     from crashtriage.store.cases import file_crash
     from crashtriage.store.store import Store
 
     return file_crash(Store(), crash)
 
 
-def _present(filed: list["Filed"], report: Path | None) -> None:
+def _present(filed: list["SignedCrash"], report: Path | None) -> None:
     from crashtriage.report.screen import Screen
     from crashtriage.report.terminal import case_view
     from crashtriage.store.cases import Cases

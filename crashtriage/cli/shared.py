@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from crashtriage.printable import one_line
+from crashtriage.common.printable import one_line
 
 if TYPE_CHECKING:
     from crashtriage.report.table import Row

@@ -5,8 +5,8 @@ import os
 import click
 
 from crashtriage.cli.shared import executable_option, say, sysroot_option
-from crashtriage.errors import UserError
-from crashtriage.printable import one_line
+from crashtriage.common.errors import UserError
+from crashtriage.common.printable import one_line
 
 
 @click.command()
@@ -19,17 +19,17 @@ def debug(core: str | None, gdb_arguments: tuple[str, ...], executable: str | No
 
     Without a core, print the line that loads them in any gdb.
     """
-    from crashtriage.debugger.interactive import printers_script
-    from crashtriage.debugger.locate import GDB_NOT_FOUND, SAFE_START, find_gdb, gdb_environment
+    from crashtriage.process.debugger.interactive import printers_script
+    from crashtriage.process.debugger.locate import GDB_NOT_FOUND, SAFE_START, find_gdb, gdb_environment
 
     if core is None:
         print(f"source {printers_script()}")
         return
-    from crashtriage.cores.analysis import load_state
-    from crashtriage.cores.options import CoreOptions
-    from crashtriage.cores.sniff import unpacked
-    from crashtriage.cores.unpack import plain_core
-    from crashtriage.elf.core_reader import CoreFile
+    from crashtriage.process.cores.analysis import load_state
+    from crashtriage.process.cores.options import CoreOptions
+    from crashtriage.process.cores.sniff import unpacked
+    from crashtriage.process.cores.unpack import plain_core
+    from crashtriage.process.elf.core_reader import CoreFile
 
     gdb = find_gdb()
     if gdb is None:
@@ -53,7 +53,7 @@ def debug(core: str | None, gdb_arguments: tuple[str, ...], executable: str | No
 @click.command()
 def doctor() -> None:
     """Check gdb, ptrace, cores and the store."""
-    from crashtriage.doctor import checks
+    from crashtriage.cli.checks import checks
 
     results = list(checks())
     for check in results:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 
-from crashtriage.elf import format as elf
+from crashtriage.process.elf import format as elf
 
 
 def expand(paths: Iterable[str], on_error: Callable[[str, str], None]) -> Iterator[str]:

@@ -9,8 +9,8 @@ from multiprocessing.connection import Connection, wait
 
 import msgspec
 
-from crashtriage.cores.options import CoreOptions
 from crashtriage.intake.single import Analyser, Result
+from crashtriage.process.cores.options import CoreOptions
 from crashtriage.store.store import Store
 
 _FORK = multiprocessing.get_context("fork")

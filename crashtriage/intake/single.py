@@ -5,16 +5,16 @@ import os
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from crashtriage.cores.options import CoreOptions
-from crashtriage.cores.sniff import HEAD_SIZE, content_of, damage_in, unpacked
-from crashtriage.errors import UserError
-from crashtriage.model import Crash
-from crashtriage.store.cases import Filed, file_crash
+from crashtriage.common.errors import UserError
+from crashtriage.model.crash import Crash
+from crashtriage.process.cores.options import CoreOptions
+from crashtriage.process.cores.sniff import HEAD_SIZE, content_of, damage_in, unpacked
+from crashtriage.store.cases import SignedCrash, file_crash
 from crashtriage.store.store import Store
 from crashtriage.text.reader import read_text
 
 if TYPE_CHECKING:
-    from crashtriage.debugger.unwinder import Unwinder
+    from crashtriage.process.debugger.unwinder import Unwinder
 
 STDIN = "-"
 _SNIFFED = 4096
@@ -22,7 +22,7 @@ _SNIFFED = 4096
 
 @dataclass
 class Result:
-    filed: list[Filed] = field(default_factory=list)
+    filed: list[SignedCrash] = field(default_factory=list)
     error: str | None = None
 
 
@@ -66,12 +66,12 @@ class Analyser:
             return crashes
 
     def _core(self, stream: io.BufferedReader, modified: float, options: CoreOptions) -> Crash:
-        from crashtriage.debugger.unwinder import Unwinder
+        from crashtriage.process.debugger.unwinder import Unwinder
 
         self._unwinder = self._unwinder or Unwinder()
         self._unwinder.start()
-        from crashtriage.cores.analysis import analyse_core
-        from crashtriage.cores.unpack import plain_core
+        from crashtriage.process.cores.analysis import analyse_core
+        from crashtriage.process.cores.unpack import plain_core
 
         with plain_core(stream) as core:
             return analyse_core(core, modified, options, self._unwinder)

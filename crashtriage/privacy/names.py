@@ -6,7 +6,7 @@ import platform
 import re
 from contextlib import suppress
 
-from crashtriage.case import Case
+from crashtriage.model.case import Case
 from crashtriage.privacy.strings import map_strings
 
 _HOME = re.compile(

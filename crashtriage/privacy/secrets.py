@@ -7,8 +7,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cache
 
-from crashtriage.model import Crash
-from crashtriage.printable import printable
+from crashtriage.common.printable import printable
+from crashtriage.model.crash import Crash
 from crashtriage.privacy.strings import map_strings
 
 REDACTED = "<redacted>"

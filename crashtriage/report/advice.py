@@ -4,7 +4,8 @@ import shlex
 from typing import NamedTuple
 from urllib.parse import urlencode
 
-from crashtriage.case import Case
+from crashtriage.model.case import Case
+from crashtriage.model.enums import Kind
 from crashtriage.report.diagnosis import Diagnosis
 from crashtriage.report.markup import code, prose
 
@@ -71,13 +72,13 @@ def next_steps(case: Case, diagnosis: Diagnosis) -> list[str]:
     if diagnosis.mismatches:
         steps.append("Make the mismatched libraries agree, or retry in NVIDIA's container.")
     steps += [prose(known.fix) for known in case.known if known.certain and known.fix and not diagnosis.masked]
-    if crash.kind == "killed":
+    if crash.kind == Kind.KILLED:
         steps.append(
             "Give it more memory, or compile with smaller shapes."
             if crash.out_of_memory
             else "Find the sender: a scheduler's time limit, or `dmesg | grep -i kill`."
         )
-    if crash.kind == "exception" and case.verdict.component == "torch-tensorrt":
+    if crash.kind == Kind.EXCEPTION and case.verdict.component == "torch-tensorrt":
         steps.append(
             "Run the scripted model on the same inputs without Torch-TensorRT. If it fails too, the model is at fault."
         )
@@ -88,9 +89,14 @@ def next_steps(case: Case, diagnosis: Diagnosis) -> list[str]:
 
 def _narrowing_steps(case: Case, diagnosis: Diagnosis, rerun: str) -> list[str]:
     crash, component, steps = case.crash, case.verdict.component, []
-    if crash.origin == "text" and not crash.frames and crash.kind in ("crash", "incomplete") and not diagnosis.masked:
+    if (
+        crash.origin == "text"
+        and not crash.frames
+        and crash.kind in (Kind.CRASH, Kind.INCOMPLETE)
+        and not diagnosis.masked
+    ):
         steps.append(f"Get the native stack: {code(rerun, 1000)}")
-    if component in (*_TENSORRT, "torch-tensorrt") and crash.activity.phase is None and crash.kind != "exception":
+    if component in (*_TENSORRT, "torch-tensorrt") and crash.activity.phase is None and crash.kind != Kind.EXCEPTION:
         steps.append(f"Find the pass and the layer: {code(rerun.replace(' run ', ' run --verbose-compile ', 1), 1000)}")
     if crash.activity.step == "applying min_block_size":
         steps.append("As a control, compile with `min_block_size=1`.")
@@ -103,13 +109,13 @@ def _narrowing_steps(case: Case, diagnosis: Diagnosis, rerun: str) -> list[str]:
         steps.append(f"{SHRINK}: {code(shrink, 1000)}")
     elif component in _TENSORRT and crash.activity.layer_groups:
         steps.append(SHRINK + ": `crashtriage reduce MODEL.onnx --output small.onnx -- trtexec --onnx={} --verbose`")
-    if crash.node and component == "torch" and crash.kind == "crash":
+    if crash.node and component == "torch" and crash.kind == Kind.CRASH:
         steps.append(
             f"Check that the memory behind the inputs of {code(crash.node.kind)} is still valid, as with "
             f"`from_blob` or `frombuffer`."
         )
     in_compiler = component in (*_TENSORRT, "torch-tensorrt") or (
-        component.startswith("torch") and crash.kind != "exception"
+        component.startswith("torch") and crash.kind != Kind.EXCEPTION
     )
     if in_compiler and not diagnosis.masked and not any(known.certain for known in case.known):
         steps.append("Retry on the latest release, and say how that went.")

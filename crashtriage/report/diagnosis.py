@@ -3,10 +3,11 @@
 import os
 from dataclasses import dataclass, field
 
-from crashtriage.case import Case
+from crashtriage.model.case import Case
+from crashtriage.model.enums import Kind
 from crashtriage.report.markup import code
 from crashtriage.report.phrases import fault_sentence, segment_summary, who, work_in_progress
-from crashtriage.triage.names import module_stem
+from crashtriage.signature.names import module_stem
 
 _PRODUCTS = {
     "torch-tensorrt": "Torch-TensorRT",
@@ -56,29 +57,29 @@ def _place(case: Case) -> str:
 
 def _headline(case: Case, masked: bool) -> str:
     crash = case.crash
-    if crash.kind == "exception":
+    if crash.kind == Kind.EXCEPTION:
         return f"{code(crash.exception.type if crash.exception else 'An error')}, not a crash{_during(case)}"
-    if crash.kind == "incomplete":
+    if crash.kind == Kind.INCOMPLETE:
         return "The log stops" + _during(case).lstrip(",") if case.verdict.phase else "No crash is shown"
-    if crash.kind == "killed":
+    if crash.kind == Kind.KILLED:
         return "Killed by SIGKILL" + (", out of memory" if crash.out_of_memory else "") + _during(case)
-    what = "Hang" if crash.kind == "hang" else crash.signal or "Crash"
+    what = "Hang" if crash.kind == Kind.HANG else crash.signal or "Crash"
     what += " (stack overflow)" if crash.fault.category == "stack overflow" else ""
     return what + (" in libtorch's error reporter" if masked else _place(case)) + _during(case)
 
 
 def _observe(case: Case, mismatches: list[str]) -> list[str]:
     crash, observed = case.crash, []
-    if crash.kind == "crash":
+    if crash.kind == Kind.CRASH:
         on_worker = crash.origin != "text" and crash.thread_id not in (None, crash.process.pid)
         worker = " on a worker thread" if on_worker else ""
         how = fault_sentence(crash)
         observed.append(
             f"{who(crash)} {f'got {crash.signal}' if crash.signal else 'crashed'}{worker}{f', {how}' if how else ''}."
         )
-    elif crash.kind in ("hang", "killed"):
+    elif crash.kind in (Kind.HANG, Kind.KILLED):
         observed.append(
-            f"{who(crash)} {'was still running when it was stopped' if crash.kind == 'hang' else 'was killed'}."
+            f"{who(crash)} {'was still running when it was stopped' if crash.kind == Kind.HANG else 'was killed'}."
         )
     if crash.out_of_memory:
         observed.append(f"Memory ran out: {code(crash.out_of_memory)}.")
@@ -119,7 +120,7 @@ def _has_freed_weights(case: Case) -> bool:
 
 def diagnose(case: Case) -> Diagnosis:
     crash, names = case.crash, [fate.name for fate in case.verdict.fates[:6]]
-    masked = any(name.endswith("InterpreterStateImpl::handleError") for name in names) and crash.kind == "crash"
+    masked = any(name.endswith("InterpreterStateImpl::handleError") for name in names) and crash.kind == Kind.CRASH
     mismatches = [] if masked else crash.environment.mismatches[:3]  # the hidden error is the whole story
     found = Diagnosis(
         _headline(case, masked),

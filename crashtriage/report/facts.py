@@ -2,8 +2,8 @@
 
 import re
 
-from crashtriage.case import Case, KnownMatch
-from crashtriage.model import Crash, Node
+from crashtriage.model.case import Case, KnownMatch
+from crashtriage.model.crash import Crash, Node
 from crashtriage.report.markup import code, counted, prose
 
 _NAMES = {

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import jinja2
 from jinja2.sandbox import SandboxedEnvironment
 
-from crashtriage.case import Case
-from crashtriage.errors import UserError
-from crashtriage.model import FAILING_MARK
+from crashtriage.common.errors import UserError
+from crashtriage.model.case import Case
+from crashtriage.model.crash import FAILING_MARK
 from crashtriage.privacy.names import anonymised
 from crashtriage.report import facts, mermaid, stacks
 from crashtriage.report.advice import SHRINK, Tracker, choose_tracker, command_line, next_steps

@@ -2,7 +2,7 @@
 
 import re
 
-from crashtriage.model import Crash, Layer, Node
+from crashtriage.model.crash import Crash, Layer, Node
 
 _VALUE = re.compile(r"%[\w.]+")
 _KIND = re.compile(r"= (\w+::\w+)")

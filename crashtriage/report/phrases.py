@@ -1,8 +1,8 @@
 """Parts of a crash in words, for sentences and for labelled rows."""
 
-from crashtriage.model import Crash, Layer, PythonFrame, Segment
+from crashtriage.model.crash import Crash, Layer, PythonFrame, Segment
 from crashtriage.report.markup import code
-from crashtriage.triage.stackless import is_installed
+from crashtriage.signature.stackless import is_installed
 
 _FAULTS = {
     "null": "through a null pointer",

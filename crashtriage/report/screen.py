@@ -4,7 +4,7 @@ import os
 import textwrap
 from typing import TextIO
 
-from crashtriage.printable import printable
+from crashtriage.common.printable import printable
 
 LABEL_WIDTH = 15
 _NARROW = 50

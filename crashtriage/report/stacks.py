@@ -4,11 +4,11 @@ import os
 from collections import defaultdict
 from collections.abc import Callable
 
-from crashtriage.case import Case
-from crashtriage.model import Frame, PythonFrame, Thread
+from crashtriage.model.case import Case
+from crashtriage.model.crash import Frame, PythonFrame, Thread
 from crashtriage.report.markup import counted, shortened
-from crashtriage.triage.judging import DEEPEST
-from crashtriage.triage.names import normalise
+from crashtriage.signature.judging import DEEPEST
+from crashtriage.signature.names import normalise
 
 _SHORT_NATIVE, _SHORT_PYTHON = 10, 6
 

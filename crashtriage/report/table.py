@@ -3,8 +3,8 @@
 import textwrap
 from typing import Any, NamedTuple
 
-from crashtriage.case import History
-from crashtriage.printable import one_line
+from crashtriage.common.printable import one_line
+from crashtriage.model.case import History
 from crashtriage.store.records import Summary
 
 _HEADINGS = ("ID", "COUNT", "FIRST SEEN", "LAST SEEN", "COMPONENT")

@@ -3,8 +3,9 @@
 import os
 from collections.abc import Iterator
 
-from crashtriage.case import Case
-from crashtriage.printable import printable
+from crashtriage.common.printable import printable
+from crashtriage.model.case import Case
+from crashtriage.model.enums import Kind
 from crashtriage.report import facts
 from crashtriage.report.advice import next_steps
 from crashtriage.report.diagnosis import Diagnosis, diagnose
@@ -53,7 +54,7 @@ def _evidence(case: Case, diagnosis: Diagnosis) -> Iterator[tuple[str, str | Non
     yield (
         "Process",
         plain(who(crash))
-        if is_descendant or crash.process.rank is not None or (crash.kind != "crash" and crash.process.pid)
+        if is_descendant or crash.process.rank is not None or (crash.kind != Kind.CRASH and crash.process.pid)
         else None,
     )
     yield (

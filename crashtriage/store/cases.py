@@ -7,22 +7,22 @@ from typing import Any
 
 import msgspec
 
-from crashtriage.case import Case, Related, Signature, Verdict
-from crashtriage.clock import timestamp
-from crashtriage.errors import UserError
-from crashtriage.model import Crash
+from crashtriage.common.clock import timestamp
+from crashtriage.common.errors import UserError
+from crashtriage.model.case import Case, Related, Signature, Verdict
+from crashtriage.model.crash import Crash
+from crashtriage.signature.known import CATALOGUE, Known, find_known, load_known
+from crashtriage.signature.similarity import RELATED_FROM, leads, similarity
+from crashtriage.signature.verdict import triage
 from crashtriage.store import records
 from crashtriage.store.records import Summary
 from crashtriage.store.store import Store
-from crashtriage.triage.known import CATALOGUE, Known, find_known, load_known
-from crashtriage.triage.similarity import RELATED_FROM, leads, similarity
-from crashtriage.triage.verdict import triage
 
 _MOST_RELATED, _MOST_COMPARED = 5, 3000
 
 
 @dataclass
-class Filed:
+class SignedCrash:
     crash: Crash  # scrubbed
     verdict: Verdict
     summary: Summary
@@ -30,7 +30,7 @@ class Filed:
     failure: str | None = None
 
 
-def judge(found: Crash) -> Filed:
+def judge(found: Crash) -> SignedCrash:
     """Scrub and sign a crash, without storing it."""
     from crashtriage.privacy.secrets import scrub
 
@@ -38,10 +38,10 @@ def judge(found: Crash) -> Filed:
     found.time = found.time or now
     crash = scrub(found)
     verdict = triage(crash)
-    return Filed(crash, verdict, records.summarise(crash, verdict, now))
+    return SignedCrash(crash, verdict, records.summarise(crash, verdict, now))
 
 
-def file_crash(store: Store, found: Crash) -> Filed:
+def file_crash(store: Store, found: Crash) -> SignedCrash:
     filed = judge(found)
     name = records.file_name(filed.crash)
     try:

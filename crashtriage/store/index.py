@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 
-from crashtriage.errors import UserError
+from crashtriage.common.errors import UserError
 from crashtriage.store.files import cache_home, write_atomically
 from crashtriage.store.records import Summary, read_summary, rules_fingerprint
 

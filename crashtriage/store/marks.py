@@ -8,7 +8,7 @@ from typing import Literal
 
 import msgspec
 
-from crashtriage.clock import timestamp
+from crashtriage.common.clock import timestamp
 from crashtriage.store.files import write_atomically
 from crashtriage.store.records import FORMAT
 

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import msgspec
 
-from crashtriage.case import Verdict
-from crashtriage.errors import UserError
-from crashtriage.model import Crash
+from crashtriage.common.errors import UserError
+from crashtriage.model.case import Verdict
+from crashtriage.model.crash import Crash
 
 FORMAT = 1
 _LISTED_VERSIONS = ("torch", "torch-tensorrt", "tensorrt", "tensorrt-rtx", "onnxruntime")
@@ -44,7 +44,7 @@ _envelopes, _summaries = msgspec.json.Decoder(Envelope), msgspec.json.Decoder(Su
 
 @cache
 def rules_fingerprint() -> int:
-    triage = Path(__file__).parent.parent / "triage"
+    triage = Path(__file__).parent.parent / "signature"
     return zlib.crc32(
         b"".join(path.read_bytes() for path in sorted(triage.iterdir()) if path.suffix in (".py", ".toml"))
     )
@@ -110,7 +110,7 @@ def read_summary(path: str) -> Summary:
         raise _damaged(path, error) from error
     if envelope.rules == rules_fingerprint():
         return summary
-    from crashtriage.triage.verdict import triage
+    from crashtriage.signature.verdict import triage
 
     crash = read_crash(path)
     return summarise(crash, triage(crash), summary.stored)

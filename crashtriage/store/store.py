@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from crashtriage.case import History
-from crashtriage.errors import UserError
+from crashtriage.common.errors import UserError
+from crashtriage.model.case import History
 from crashtriage.store import records
 from crashtriage.store.files import store_home, write_atomically
 from crashtriage.store.index import Index

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field
 
-from crashtriage.model import Activity, Layer, Node
+from crashtriage.model.crash import Activity, Layer, Node
 from crashtriage.text.layers import Model
 from crashtriage.text.markers import MARKERS, Marker, log_level, marker_for
 from crashtriage.text.sift import GAP

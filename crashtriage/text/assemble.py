@@ -1,12 +1,13 @@
-"""Decide which pieces of a text tell of the same crash, and merge them."""
+"""Decide which passages of a text tell of the same crash, and merge them."""
 
 from dataclasses import dataclass, fields, is_dataclass
 from itertools import islice
 from typing import Any
 
-from crashtriage.model import Crash, Frame, page_offset
+from crashtriage.model.crash import Crash, Frame, page_offset
+from crashtriage.model.enums import Kind
 from crashtriage.text.markers import log_level, marker_for
-from crashtriage.text.traces.piece import Piece, Trust
+from crashtriage.text.traces.passage import Passage, Trust
 
 _SEVERITY = ("incomplete", "exception", "hang", "killed", "crash")
 _ADJACENT = 6  # lines
@@ -20,17 +21,17 @@ class Event:
     trust: Trust
 
 
-def assemble(pieces: list[Piece], lines: list[str]) -> list[Event]:
+def assemble(passages: list[Passage], lines: list[str]) -> list[Event]:
     events: list[Event] = []
-    for piece in pieces:
-        if events and _belongs(events[-1], piece, lines):
-            _merge(events[-1], piece)
+    for passage in passages:
+        if events and _belongs(events[-1], passage, lines):
+            _merge(events[-1], passage)
         else:
-            events.append(Event(piece.start, piece.end, piece.crash, piece.trust))
+            events.append(Event(passage.start, passage.end, passage.crash, passage.trust))
     told = [
         event
         for event, following in zip(events, [*events[1:], None], strict=False)
-        if event.crash.kind != "exception" or not _survived(event, following, lines)
+        if event.crash.kind != Kind.EXCEPTION or not _survived(event, following, lines)
     ]
     # A heading often quotes the last line of the trace below it.
     detailed = {event.crash.signal for event in told if event.crash.frames or event.crash.python_frames}
@@ -49,7 +50,7 @@ def _is_bare(event: Event, lines: list[str]) -> bool:
 
 def _survived(event: Event, following: Event | None, lines: list[str]) -> bool:
     """An error that the program outlived is only an earlier error."""
-    if following and following.crash.kind in ("crash", "killed"):
+    if following and following.crash.kind in (Kind.CRASH, Kind.KILLED):
         return True
     after = (
         marker_for(line) for line in lines[event.end : following.start if following else None] if log_level(line) == "I"
@@ -79,24 +80,24 @@ def _same_stack(first: list[Frame], second: list[Frame], same_tool: bool) -> boo
     return False
 
 
-def _belongs(event: Event, piece: Piece, lines: list[str]) -> bool:
-    known, new = event.crash, piece.crash
+def _belongs(event: Event, passage: Passage, lines: list[str]) -> bool:
+    known, new = event.crash, passage.crash
     if known.frames and new.frames:
-        return _same_stack(known.frames, new.frames, event.trust == piece.trust != Trust.HANDLER)
+        return _same_stack(known.frames, new.frames, event.trust == passage.trust != Trust.HANDLER)
     if known.signal and new.signal and known.signal != new.signal:
         # A launcher kills the ranks that are left.
-        return new.signal == "SIGKILL" and piece.epilogue and not work_between(lines, event.end, piece.start)
+        return new.signal == "SIGKILL" and passage.epilogue and not work_between(lines, event.end, passage.start)
     if known.fault.module and new.fault.module:
         return False
-    if work_between(lines, event.end, piece.start):
+    if work_between(lines, event.end, passage.start):
         # The reporter ran it again under a debugger.
-        return bool(known.signal and new.frames and not known.frames and piece.trust == Trust.DEBUGGER)
+        return bool(known.signal and new.frames and not known.frames and passage.trust == Trust.DEBUGGER)
     if known.assertion and new.assertion and "crash" in (known.kind, new.kind):
         return known.assertion.expression == new.assertion.expression or known.kind != new.kind
     if known.python_frames and new.python_frames and known.kind == new.kind:
-        return known.python_frames[0] == new.python_frames[0] or (new.kind == "exception" and _is_launchers(new))
-    if known.kind == "exception" and new.kind != "exception" and known.python_frames:
-        return piece.start - event.end <= _ADJACENT and piece.epilogue
+        return known.python_frames[0] == new.python_frames[0] or (new.kind == Kind.EXCEPTION and _is_launchers(new))
+    if known.kind == Kind.EXCEPTION and new.kind != Kind.EXCEPTION and known.python_frames:
+        return passage.start - event.end <= _ADJACENT and passage.epilogue
     return True
 
 
@@ -105,22 +106,28 @@ def _is_launchers(crash: Crash) -> bool:
     return name.endswith(("ChildFailedError", "ProcessExitedException", "ProcessRaisedException", "CalledProcessError"))
 
 
-def _merge(event: Event, piece: Piece) -> None:
-    known, new = event.crash, piece.crash
-    event.end = max(event.end, piece.end)
-    if new.kind == "exception" and known.kind in ("crash", "killed") and new.python_frames:
+def _merge(event: Event, passage: Passage) -> None:
+    known, new = event.crash, passage.crash
+    event.end = max(event.end, passage.end)
+    if new.kind == Kind.EXCEPTION and known.kind in (Kind.CRASH, Kind.KILLED) and new.python_frames:
         return  # another process's traceback about this one's death
-    if piece.epilogue and known.kind == "exception" and piece.start < event.end and known.python_frames and new.signal:
+    if (
+        passage.epilogue
+        and known.kind == Kind.EXCEPTION
+        and passage.start < event.end
+        and known.python_frames
+        and new.signal
+    ):
         known.exception, known.python_frames = None, []  # the traceback was the launcher's
     if _is_launchers(known) and new.signal:
         known.exception, known.python_frames = None, []
-    if known.assertion and new.assertion and new.kind == "crash":
+    if known.assertion and new.assertion and new.kind == Kind.CRASH:
         known.assertion = new.assertion
     if known.frames and new.frames:
-        if (piece.trust, _named(new.frames)) > (event.trust, _named(known.frames)):
+        if (passage.trust, _named(new.frames)) > (event.trust, _named(known.frames)):
             known.frames, new.frames = new.frames, known.frames
         _lend_modules(known.frames, new.frames)
-    event.trust = max(event.trust, piece.trust)
+    event.trust = max(event.trust, passage.trust)
     kind = max(known.kind, new.kind, key=_SEVERITY.index)
     fill_gaps(known, new)
     known.kind = kind

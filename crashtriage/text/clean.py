@@ -120,8 +120,8 @@ def _unwrapped(lines: list[str]) -> list[str]:
         at_words = sum(lines[index + 1][:1] != " " and _runs_on(lines[index], lines[index + 1]) for index in short)
         enough = len({lines[index] for index in cuts}) >= (2 if width == max(widths) else 4)
         if enough and len(cuts) >= len(full) // 2 and len(cuts) > at_words:
-            pieces = (line if index in cuts else line + "\n" for index, line in enumerate(lines))
-            return [line[:LONGEST_LINE] for line in "".join(pieces).split("\n")]
+            passages = (line if index in cuts else line + "\n" for index, line in enumerate(lines))
+            return [line[:LONGEST_LINE] for line in "".join(passages).split("\n")]
     return lines
 
 

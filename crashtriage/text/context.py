@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
-from crashtriage.model import Crash
+from crashtriage.model.crash import Crash
 from crashtriage.text.markers import MARKERS, log_level
 from crashtriage.text.sift import GAP
 

@@ -2,7 +2,7 @@
 
 import re
 
-from crashtriage.model import Layer
+from crashtriage.model.crash import Layer
 
 _PARSED_NODE = re.compile(r"Parsing node: (.{0,500}) \[(\w+)\]$")
 _TORCH_OPERATOR = re.compile(r"= ((?:aten|prim|trt)::\w+)|aten(?:_ops)?\.(\w+)")

@@ -4,13 +4,14 @@ import re
 from pathlib import Path
 from typing import Literal
 
-from crashtriage.rule_files import Rule, load_rules
+from crashtriage.common.rule_files import Rule, load_rules
+from crashtriage.model.enums import Component, Phase
 
 
 class Marker(Rule):
     texts: list[str]
-    phase: str
-    component: str
+    phase: Phase
+    component: Component
     step: str | None = None
     layers: Literal["foreign node", "runner", "fusion", "onnx node", "torch node"] | None = None
     done: bool = False

@@ -4,15 +4,16 @@ import codecs
 import hashlib
 from typing import BinaryIO
 
-from crashtriage.errors import UserError
-from crashtriage.model import Crash, page_offset
+from crashtriage.common.errors import UserError
+from crashtriage.model.crash import Crash, page_offset
+from crashtriage.model.enums import Kind
 from crashtriage.text.activity import Progress, progress_before
 from crashtriage.text.assemble import Event, assemble, fill_gaps
 from crashtriage.text.clean import Lines, clean
 from crashtriage.text.context import add_context, earlier_errors, log_tail
 from crashtriage.text.sift import sift
 from crashtriage.text.traces.endings import signal_in_prose
-from crashtriage.text.traces.scan import find_pieces
+from crashtriage.text.traces.scan import find_passages
 from crashtriage.text.traces.segment_dump import segment_in
 
 MOST_CRASHES = 10_000
@@ -27,10 +28,10 @@ def read_text(stream: BinaryIO) -> list[Crash]:
         )
     lines = clean(data.decode("utf-8-sig", errors="replace"))
     text = "\n".join(lines)
-    events = assemble(find_pieces(lines, text), lines)
+    events = assemble(find_passages(lines, text), lines)
     if len(events) > MOST_CRASHES:
         raise UserError(f"this text holds over {MOST_CRASHES:,} crashes. Split it into smaller files.")
-    shared = Crash("crash", segment=segment_in(text), notes=[_OVERFLOW_NOTE] * overflowed)
+    shared = Crash(Kind.CRASH, segment=segment_in(text), notes=[_OVERFLOW_NOTE] * overflowed)
     crashes = _with_activity(events, lines) or _unfinished(lines, shared)
     if crashes:
         add_context(shared, lines)
@@ -41,7 +42,7 @@ def read_text(stream: BinaryIO) -> list[Crash]:
         crash.environment = shared.environment
         fill_gaps(crash, shared)
         crash.segment = shared.segment if len(crashes) == 1 else None
-    if len(crashes) == 1 and crashes[0].signal is None and crashes[0].kind in ("crash", "incomplete"):
+    if len(crashes) == 1 and crashes[0].signal is None and crashes[0].kind in (Kind.CRASH, Kind.INCOMPLETE):
         _trust_the_reporter(crashes[0], text)
     return crashes
 
@@ -79,7 +80,7 @@ def _unfinished(lines: Lines, shared: Crash) -> list[Crash]:
     progress = progress_before(lines, 0, len(lines))
     if (progress.position < 0 or progress.done) and not shared.segment:
         return []
-    crash = Crash("incomplete")
+    crash = Crash(Kind.INCOMPLETE)
     _add_progress(crash, progress, lines, pasted=True)
     return [crash]
 
@@ -88,7 +89,7 @@ def _trust_the_reporter(crash: Crash, text: str) -> None:
     name = signal_in_prose(text)
     aborts = crash.assertion or crash.exception or crash.abort_message  # whatever the reporter calls it
     if name == "SIGABRT" or (name and not aborts):
-        crash.kind, crash.signal = "crash", name
+        crash.kind, crash.signal = Kind.CRASH, name
         crash.notes.append("The signal is the reporter's word; no program's output in this text shows it.")
 
 
@@ -103,16 +104,21 @@ def _add_progress(crash: Crash, progress: Progress, before: list[str], pasted: b
 def add_log(crash: Crash, log: BinaryIO, unflushed: bytes = b"", with_stack: bool = False) -> None:
     """Add what its own output says to a crash that was caught directly. `with_stack` takes a printed stack too."""
     lines = clean((sift(log)[0] + b"\n" + unflushed).decode("utf-8-sig", errors="replace"))
-    pieces = find_pieces(lines, "\n".join(lines))
+    passages = find_passages(lines, "\n".join(lines))
     progress = progress_before(lines, 0, len(lines))
-    dumps = {index for piece in pieces if piece.crash.kind == "crash" for index in range(piece.start + 1, piece.end)}
-    last = [event.crash for event in assemble(pieces, lines) if event.start > progress.position][-1:]
+    dumps = {
+        index
+        for passage in passages
+        if passage.crash.kind == Kind.CRASH
+        for index in range(passage.start + 1, passage.end)
+    }
+    last = [event.crash for event in assemble(passages, lines) if event.start > progress.position][-1:]
     if with_stack and last and last[0].signal in (None, crash.signal):
         fill_gaps(crash, last[0])
     elif crash.signal == "SIGABRT":
         # Other processes share the output, so only glibc's own message or the very last lines are this one's.
         last_words = [crash.abort_message] if crash.abort_message else lines[-5:]
-        told = (piece.crash.assertion for piece in find_pieces(last_words, "\n".join(last_words)))
+        told = (passage.crash.assertion for passage in find_passages(last_words, "\n".join(last_words)))
         crash.assertion = next(filter(None, told), None)
     own = [line for index, line in enumerate(lines) if index not in dumps and not line.startswith("Extension modules")]
     _add_progress(crash, progress, own, pasted=False)

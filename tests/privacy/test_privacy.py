@@ -1,6 +1,6 @@
 import pytest
 
-from crashtriage.model import Crash
+from crashtriage.model.crash import Crash
 from crashtriage.privacy.secrets import scrub
 from tests.support import FIXTURES, PYTHON, SEGFAULT, crashtriage, latest_crash
 

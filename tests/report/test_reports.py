@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from crashtriage.case import Case
-from crashtriage.model import (
+from crashtriage.model.case import Case
+from crashtriage.model.crash import (
     Activity,
     Assertion,
     Crash,

@@ -5,7 +5,7 @@ import resource
 import shutil
 import signal
 
-from crashtriage.model import Crash, Frame
+from crashtriage.model.crash import Crash, Frame
 from crashtriage.store.cases import file_crash
 from crashtriage.store.store import Store
 from tests.support import FIXTURES, analysed, crashtriage, json_lines, latest_crash

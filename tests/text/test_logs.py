@@ -3,9 +3,9 @@ import tracemalloc
 
 import pytest
 
+from crashtriage.signature.known import CATALOGUE, find_known, load_known
+from crashtriage.signature.verdict import triage
 from crashtriage.text.reader import read_text
-from crashtriage.triage.known import CATALOGUE, find_known, load_known
-from crashtriage.triage.verdict import triage
 from tests.support import FIXTURES, read
 
 LOGS = FIXTURES / "logs"

@@ -6,7 +6,7 @@ import textwrap
 import pytest
 
 from benchmarks.accuracy import PASTES, first_crash, scored_labels, wrong_fields
-from crashtriage.triage.verdict import triage
+from crashtriage.signature.verdict import triage
 from tests.support import FIXTURES, crashtriage, read
 
 LABELS = scored_labels()

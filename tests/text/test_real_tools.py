@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from crashtriage.triage.verdict import triage
+from crashtriage.signature.verdict import triage
 from tests.support import FIXTURES, PYTHON, SEGFAULT, caught, compile_native, gdb_output, own_core, read
 
 

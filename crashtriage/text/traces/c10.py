@@ -2,9 +2,10 @@
 
 import re
 
-from crashtriage.model import Crash, Frame
+from crashtriage.model.crash import Crash, Frame
+from crashtriage.model.enums import Kind
 from crashtriage.text.traces.glibc import SYMBOL_LINE, glibc_frame
-from crashtriage.text.traces.piece import Parser, Piece, Trust, frame, numbered_run, piece_of_rows
+from crashtriage.text.traces.passage import Parser, Passage, Trust, frame, numbered_run, piece_of_rows
 
 _START = re.compile(r"\s*frame #(?P<number>\d{1,5}): (?!0x\w+(?: |$))(.*)")
 _PLACE = re.compile(r" \+ (0x[0-9a-f]+|\d{1,20}) \((0x[0-9a-f]+) in (.*)\)$")
@@ -22,7 +23,7 @@ def _c10_frame(text: str) -> Frame:
     return found
 
 
-def _parse_c10(lines: list[str], start: int) -> Piece | None:
+def _parse_c10(lines: list[str], start: int) -> Passage | None:
     rows = numbered_run(lines, start, _START, patience=12) if _START.match(lines[start]) else []
     frames = []
     for index, match in rows:
@@ -36,10 +37,10 @@ def _parse_c10(lines: list[str], start: int) -> Piece | None:
                 break
             text += " " + following.strip()
         frames.append(_c10_frame(text))
-    return piece_of_rows(start, rows, Crash("exception", frames=frames), Trust.THROW_SITE)
+    return piece_of_rows(start, rows, Crash(Kind.EXCEPTION, frames=frames), Trust.THROW_SITE)
 
 
-def _parse_tensorrt_llm(lines: list[str], start: int) -> Piece | None:
+def _parse_tensorrt_llm(lines: list[str], start: int) -> Passage | None:
     if not lines[start].lstrip().startswith("1 ") or not _TENSORRT_LLM.match(lines[start]):
         return None
     rows = numbered_run(lines, start, _TENSORRT_LLM)
@@ -49,14 +50,14 @@ def _parse_tensorrt_llm(lines: list[str], start: int) -> Piece | None:
         else frame(match[3].rpartition(" + ")[0], None, match[2])
         for _, match in rows
     ]
-    return piece_of_rows(start, rows, Crash("exception", frames=frames), Trust.THROW_SITE)
+    return piece_of_rows(start, rows, Crash(Kind.EXCEPTION, frames=frames), Trust.THROW_SITE)
 
 
-def _parse_symbolised(lines: list[str], start: int) -> Piece | None:
+def _parse_symbolised(lines: list[str], start: int) -> Passage | None:
     """TORCH_SHOW_CPP_STACKTRACES."""
     rows = numbered_run(lines, start + 1, _SYMBOLISED, patience=0)
     frames = [frame(match[2]) for _, match in rows]
-    return piece_of_rows(start, rows, Crash("exception", frames=frames), Trust.THROW_SITE)
+    return piece_of_rows(start, rows, Crash(Kind.EXCEPTION, frames=frames), Trust.THROW_SITE)
 
 
 PARSERS = (

@@ -3,10 +3,11 @@
 import itertools
 import re
 
-from crashtriage.model import Crash, Frame
-from crashtriage.text.traces.piece import (
+from crashtriage.model.crash import Crash, Frame
+from crashtriage.model.enums import Kind
+from crashtriage.text.traces.passage import (
     Parser,
-    Piece,
+    Passage,
     Trust,
     fault_at,
     frame,
@@ -50,13 +51,13 @@ def _asan_frame(match: re.Match[str]) -> Frame:
     )
 
 
-def _parse_asan(lines: list[str], start: int) -> Piece | None:
+def _parse_asan(lines: list[str], start: int) -> Passage | None:
     error = _ASAN_ERROR.search(lines[start])
     if error is None:
         return None
     rows = numbered_run(lines, start + 1, _ASAN_FRAME, patience=6)
     crash = Crash(
-        "crash", signal=signal_named(error[1]), frames=_as_return_addresses([_asan_frame(row[1]) for row in rows])
+        Kind.CRASH, signal=signal_named(error[1]), frames=_as_return_addresses([_asan_frame(row[1]) for row in rows])
     )
     crash.fault, crash.abort_message = fault_at(error[2]), None if crash.signal else f"AddressSanitizer: {error[1]}"
     # The stacks that follow show where the memory was freed and allocated.
@@ -64,7 +65,7 @@ def _parse_asan(lines: list[str], start: int) -> Piece | None:
     for index, _ in run_of(lines, end, _ASAN_FRAME, patience=6):
         end = index + 1
     leak = error[1] == "detected"
-    return Piece(start, end, Crash("incomplete") if leak else crash, Trust.DEBUGGER)
+    return Passage(start, end, Crash(Kind.INCOMPLETE) if leak else crash, Trust.DEBUGGER)
 
 
 def _valgrind_frame(match: re.Match[str]) -> Frame:
@@ -74,7 +75,7 @@ def _valgrind_frame(match: re.Match[str]) -> Frame:
     return located(frame(name, None, match[2]), place) if name else frame(match[3], None, match[2])
 
 
-def _parse_valgrind(lines: list[str], start: int) -> Piece | None:
+def _parse_valgrind(lines: list[str], start: int) -> Passage | None:
     error = _VALGRIND_ERROR.match(lines[start])
     if error is None:
         return None
@@ -85,9 +86,9 @@ def _parse_valgrind(lines: list[str], start: int) -> Piece | None:
             break
         frames.append(_valgrind_frame(match))
         end = index + 1
-    crash = Crash("crash", signal=signal_named(error[2] or ""), frames=_as_return_addresses(frames))
+    crash = Crash(Kind.CRASH, signal=signal_named(error[2] or ""), frames=_as_return_addresses(frames))
     crash.abort_message = None if error[2] else f"valgrind: {error[1]}"
-    return Piece(start, end, crash, Trust.DEBUGGER)
+    return Passage(start, end, crash, Trust.DEBUGGER)
 
 
 PARSERS = (

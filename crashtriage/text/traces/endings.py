@@ -2,8 +2,9 @@
 
 import re
 
-from crashtriage.model import Crash, Process
-from crashtriage.text.traces.piece import FATAL_SIGNALS, SIGNAL_WORDS, Parser, Piece, signal_named
+from crashtriage.model.crash import Crash, Process
+from crashtriage.model.enums import Kind
+from crashtriage.text.traces.passage import FATAL_SIGNALS, SIGNAL_WORDS, Parser, Passage, signal_named
 
 _SHELL = re.compile(
     rf"(?:.*(?:line \d+: +\d+ |task \d+: |\*\*\* \[.*\] |\[\d+\][+-]? +(?:\d+ )?|sh: )|\s*)({SIGNAL_WORDS})"
@@ -28,7 +29,7 @@ _PROSE = re.compile(
 )
 
 
-def _parse(lines: list[str], start: int) -> Piece | None:
+def _parse(lines: list[str], start: int) -> Passage | None:
     line = lines[start][-400:]
     match = _SHELL.match(line) or _CORE_DUMPED.search(line) or _LAUNCHER.search(line)
     if match is None:
@@ -38,7 +39,7 @@ def _parse(lines: list[str], start: int) -> Piece | None:
     # A bare lower-case word is more likely a person's or a program's than a shell's.
     if name not in FATAL_SIGNALS or (line.strip() == word and (word.islower() or word in ("Abort", "Segfault"))):
         return None
-    crash = Crash("killed" if name == "SIGKILL" else "crash", signal=name)
+    crash = Crash(Kind.KILLED if name == "SIGKILL" else Kind.CRASH, signal=name)
     if match.re is _LAUNCHER:
         nearby = [line] if "local_rank" in line else [line, *reversed(lines[max(start - 3, 0) : start])]
         rank = next(filter(None, (_RANK.match(other[:400]) for other in nearby)), None)
@@ -46,7 +47,7 @@ def _parse(lines: list[str], start: int) -> Piece | None:
         crash.process = Process(
             int(pid[pid.lastindex or 1]) if pid else None, rank=int(rank[rank.lastindex or 1]) if rank else None
         )
-    return Piece(start, start + 1, crash, epilogue=True)
+    return Passage(start, start + 1, crash, epilogue=True)
 
 
 def signal_in_prose(text: str) -> str | None:

@@ -2,9 +2,10 @@
 
 import re
 
-from crashtriage.model import Assertion, Crash, Thrown
+from crashtriage.model.crash import Assertion, Crash, Thrown
+from crashtriage.model.enums import Kind
 from crashtriage.text.markers import log_level
-from crashtriage.text.traces.piece import Parser, Piece
+from crashtriage.text.traces.passage import Parser, Passage
 
 _TERMINATE = re.compile(
     r"terminate called (?:after throwing an instance of '([^']*)'|without an active exception|recursively)"
@@ -53,34 +54,34 @@ def _assertion(match: re.Match[str], text: str) -> Assertion:
     )
 
 
-def _parse_terminate(lines: list[str], start: int) -> Piece | None:
+def _parse_terminate(lines: list[str], start: int) -> Passage | None:
     match = _TERMINATE.search(lines[start][:_LONGEST])
     if match is None:
         return None
-    crash = Crash("crash", abort_message=None if match[1] or match[2] else match[0])
+    crash = Crash(Kind.CRASH, abort_message=None if match[1] or match[2] else match[0])
     what = next(
         (line.partition("what():")[2] for line in lines[start : start + 4] if "what():" in line), match[3] or ""
     )
     crash.exception = Thrown(match[1] or match[2], what.strip()[:_LONGEST] or None) if match[1] or match[2] else None
-    return Piece(start, start + 1, crash)
+    return Passage(start, start + 1, crash)
 
 
-def _parse_assertion(lines: list[str], start: int) -> Piece | None:
+def _parse_assertion(lines: list[str], start: int) -> Passage | None:
     line = lines[start][:_LONGEST]
     for pattern in (_GLIBC_ASSERTION, *_ASSERTIONS) if line.count(": ") < 40 else ():
         if match := pattern.search(line):
             # Each thread of a kernel reports a device-side assertion, and the process lives on.
-            crash = Crash("exception" if "block: [" in line else "crash", assertion=_assertion(match, line))
-            return Piece(start, start + 1, crash)
+            crash = Crash(Kind.EXCEPTION if "block: [" in line else Kind.CRASH, assertion=_assertion(match, line))
+            return Passage(start, start + 1, crash)
     return None
 
 
-def _parse_malloc(lines: list[str], start: int) -> Piece | None:
+def _parse_malloc(lines: list[str], start: int) -> Passage | None:
     match = _MALLOC.match(lines[start])
-    return Piece(start, start + 1, Crash("crash", abort_message=match[1].strip())) if match else None
+    return Passage(start, start + 1, Crash(Kind.CRASH, abort_message=match[1].strip())) if match else None
 
 
-def _parse_compiler_error(lines: list[str], start: int) -> Piece | None:
+def _parse_compiler_error(lines: list[str], start: int) -> Passage | None:
     line = lines[start][:_LONGEST]
     error = _ERROR_TEXT.search(line)
     level = log_level(line)
@@ -89,15 +90,15 @@ def _parse_compiler_error(lines: list[str], start: int) -> Piece | None:
     site = next(filter(None, (pattern.search(line) for pattern in _SITED_ERRORS)), None)
     if site is None and error is None:
         return None
-    crash = Crash("exception", exception=Thrown("TensorRT error", error[0].strip() if error else line.strip()))
+    crash = Crash(Kind.EXCEPTION, exception=Thrown("TensorRT error", error[0].strip() if error else line.strip()))
     crash.assertion = _assertion(site, line) if site and not _NULL_ENGINE.search(line) else None
-    return Piece(start, start + 1, crash)
+    return Passage(start, start + 1, crash)
 
 
-def _parse_tool_failed(lines: list[str], start: int) -> Piece:
+def _parse_tool_failed(lines: list[str], start: int) -> Passage:
     errors = [line for line in lines[max(start - 30, 0) : start] if log_level(line) == "E"]
     message = errors[0].partition("] ")[2].strip() if errors else None
-    return Piece(start, start + 1, Crash("exception", exception=Thrown("TensorRT error", message)), epilogue=True)
+    return Passage(start, start + 1, Crash(Kind.EXCEPTION, exception=Thrown("TensorRT error", message)), epilogue=True)
 
 
 PARSERS = (

@@ -3,10 +3,11 @@
 import re
 from dataclasses import dataclass, field
 
-from crashtriage.model import SIGNAL_FRAME, Crash, Frame, Thread
+from crashtriage.model.crash import SIGNAL_FRAME, Crash, Frame, Thread
+from crashtriage.model.enums import Kind
 from crashtriage.text.markers import log_level
 from crashtriage.text.traces.gdb_frames import FRAME_START, read_frame
-from crashtriage.text.traces.piece import FATAL_SIGNALS, Parser, Piece, Trust, crash_on_threads, is_idle
+from crashtriage.text.traces.passage import FATAL_SIGNALS, Parser, Passage, Trust, crash_on_threads, is_idle
 
 _STOP = re.compile(
     r'(?:Thread ([\d.]+) )?(?:"([^"]{0,40})" |Program )?(?:received|terminated with) signal (SIG[A-Z]+'
@@ -68,12 +69,12 @@ class _Session:
             # A core's first thread is the one that got the signal.
             chosen = next((trace.thread for trace in headed if trace.number == "1" and not is_idle(trace.thread)), None)
         others = [trace.thread for trace in headed if trace not in own]
-        crash = crash_on_threads(others, chosen) if others or chosen else Crash("crash")
+        crash = crash_on_threads(others, chosen) if others or chosen else Crash(Kind.CRASH)
         crash.thread_id, crash.thread_name = crash.thread_id or self.thread_id, crash.thread_name or self.thread_name
         if self.signal in FATAL_SIGNALS or (self.signal or "").startswith("CUDA"):
-            crash.kind, crash.signal = "killed" if self.signal == "SIGKILL" else "crash", self.signal
+            crash.kind, crash.signal = Kind.KILLED if self.signal == "SIGKILL" else Kind.CRASH, self.signal
         elif self.signal:
-            crash.kind = "hang"
+            crash.kind = Kind.HANG
         return crash
 
     def _is_current(self, trace: _Trace, plain: list[_Trace]) -> bool:
@@ -90,7 +91,7 @@ def _identities(top: Frame) -> set[object]:
     return {(top.address, top.function), *[(top.function, top.file, top.line)] * bool(top.file)}
 
 
-def _parse(lines: list[str], start: int) -> Piece | None:
+def _parse(lines: list[str], start: int) -> Passage | None:
     session, index, end = _Session(), start, start
     while index < len(lines) and index - end <= _PATIENCE:
         line, after = lines[index], index + 1
@@ -125,7 +126,7 @@ def _parse(lines: list[str], start: int) -> Piece | None:
         index = after
     if not session.signal and not any(trace.thread.frames for trace in session.traces):
         return None
-    return Piece(start, end, session.crash(), Trust.DEBUGGER)
+    return Passage(start, end, session.crash(), Trust.DEBUGGER)
 
 
 PARSER = Parser((" signal ", "\n#", " #", "\t#", "Thread "), _parse)

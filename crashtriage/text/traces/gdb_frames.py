@@ -2,8 +2,8 @@
 
 import re
 
-from crashtriage.model import SIGNAL_FRAME, Frame
-from crashtriage.text.traces.piece import frame, located
+from crashtriage.model.crash import SIGNAL_FRAME, Frame
+from crashtriage.text.traces.passage import frame, located
 
 FRAME_START = re.compile(r"\s*#(\d{1,7})\s+(?=0x[0-9a-f]+(?: in\b| ?$)|<signal|[\w?(<~*])(?!0x\w+ +(?!in\b)\S|pc \w)")
 _ADDRESS = re.compile(r"(?:(0x[0-9a-f]+)(?: in\b|$))? *")

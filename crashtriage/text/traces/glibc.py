@@ -2,10 +2,11 @@
 
 import re
 
-from crashtriage.model import Crash, Frame
-from crashtriage.text.traces.piece import (
+from crashtriage.model.crash import Crash, Frame
+from crashtriage.model.enums import Kind
+from crashtriage.text.traces.passage import (
     Parser,
-    Piece,
+    Passage,
     Trust,
     fault_at,
     frame,
@@ -29,17 +30,17 @@ def glibc_frame(match: re.Match[str]) -> Frame:
     return frame(match["symbol"], match["path"], match["address"], offset)
 
 
-def _parse_symbols(lines: list[str], start: int) -> Piece | None:
+def _parse_symbols(lines: list[str], start: int) -> Passage | None:
     if not lines[start].endswith("]") or not SYMBOL_LINE.match(lines[start]):
         return None
     rows = list(run_of(lines, start, SYMBOL_LINE, patience=1))
     frames = [glibc_frame(match) for _, match in rows]
     from_malloc = "= Backtrace:" in lines[max(start - 1, 0)]
-    crash = Crash("crash", frames=frames if from_malloc else mark_handler(frames))
+    crash = Crash(Kind.CRASH, frames=frames if from_malloc else mark_handler(frames))
     return piece_of_rows(start, rows, crash, Trust.HANDLER) if len(rows) > 1 else None
 
 
-def _parse_openmpi(lines: list[str], start: int) -> Piece | None:
+def _parse_openmpi(lines: list[str], start: int) -> Passage | None:
     number = _MPI_SIGNAL.match(lines[start])
     if number is None:
         return None
@@ -47,7 +48,7 @@ def _parse_openmpi(lines: list[str], start: int) -> Piece | None:
     address = next(filter(None, map(_MPI_ADDRESS.match, details)), None)
     sent = any(map(_MPI_SENT.match, details))  # then the "address" is the sender's pid
     fault = fault_at(address[1] if address and not sent else None)
-    return Piece(start, start + 1, Crash("crash", signal=signal_named(number[1]), fault=fault))
+    return Passage(start, start + 1, Crash(Kind.CRASH, signal=signal_named(number[1]), fault=fault))
 
 
 PARSERS = (Parser(("[0x",), _parse_symbols), Parser(("Signal: ",), _parse_openmpi))

@@ -2,10 +2,11 @@
 
 import re
 
-from crashtriage.model import Crash, Frame
-from crashtriage.text.traces.piece import (
+from crashtriage.model.crash import Crash, Frame
+from crashtriage.model.enums import Kind
+from crashtriage.text.traces.passage import (
     Parser,
-    Piece,
+    Passage,
     Trust,
     fault_at,
     frame,
@@ -25,14 +26,16 @@ _TRITON_FRAME = re.compile(r"\s*(?P<number>\d{1,4})# (.+)")
 _TVM_FRAME = re.compile(r'\s*File "([^"]*)", line (\d{1,9}), in (.*)')
 
 
-def _parse_caught(lines: list[str], start: int) -> Piece | None:
+def _parse_caught(lines: list[str], start: int) -> Passage | None:
     match = _CAUGHT.search(lines[start])
     if match is None:
         return None
-    return Piece(start, start + 1, Crash("crash", signal=signal_named(match[1] or match[3]), fault=fault_at(match[2])))
+    return Passage(
+        start, start + 1, Crash(Kind.CRASH, signal=signal_named(match[1] or match[3]), fault=fault_at(match[2]))
+    )
 
 
-def _parse_ucx(lines: list[str], start: int) -> Piece | None:
+def _parse_ucx(lines: list[str], start: int) -> Passage | None:
     rows = numbered_run(lines, start, _UCX_FRAME) if _UCX_FRAME.match(lines[start]) else []
     frames: list[Frame] = []
     for _, match in rows:
@@ -41,13 +44,13 @@ def _parse_ucx(lines: list[str], start: int) -> Piece | None:
         found.offset, found.address, found.approximate = found.address, None, match[4].startswith("???")
         found.inlined = bool(frames) and frames[-1].offset == found.offset and frames[-1].function != found.function
         frames.append(found)
-    return piece_of_rows(start, rows, Crash("crash", frames=mark_handler(frames)), Trust.HANDLER)
+    return piece_of_rows(start, rows, Crash(Kind.CRASH, frames=mark_handler(frames)), Trust.HANDLER)
 
 
-def _parse_glog(lines: list[str], start: int) -> Piece | None:
+def _parse_glog(lines: list[str], start: int) -> Passage | None:
     if not (_GLOG_HEADING.search(lines[start]) or _GLOG_FRAME.match(lines[start])):
         return None
-    crash, top, end = Crash("crash"), None, start
+    crash, top, end = Crash(Kind.CRASH), None, start
     for index in range(start, len(lines)):
         heading, row = _GLOG_HEADING.search(lines[index]), _GLOG_FRAME.match(lines[index])
         if (crash.frames and (heading or (row and row[1]))) or index - end > 2:
@@ -67,8 +70,8 @@ def _parse_glog(lines: list[str], start: int) -> Piece | None:
     elif top:
         crash.frames.insert(0, top)
     if crash.signal == "SIGTERM":
-        return Piece(start, end, Crash("incomplete"))
-    return Piece(start, end, crash, Trust.HANDLER if top or crash.signal else Trust.THROW_SITE)
+        return Passage(start, end, Crash(Kind.INCOMPLETE))
+    return Passage(start, end, crash, Trust.HANDLER if top or crash.signal else Trust.THROW_SITE)
 
 
 def _triton_frame(text: str) -> Frame:
@@ -79,17 +82,17 @@ def _triton_frame(text: str) -> Frame:
     return located(frame(name), place) if found_at else frame(text)
 
 
-def _parse_triton(lines: list[str], start: int) -> Piece | None:
+def _parse_triton(lines: list[str], start: int) -> Passage | None:
     rows = numbered_run(lines, start, _TRITON_FRAME) if _TRITON_FRAME.match(lines[start]) else []
     frames = mark_handler([_triton_frame(match[2]) for _, match in rows])
-    return piece_of_rows(start, rows, Crash("crash", frames=frames), Trust.HANDLER) if len(rows) > 1 else None
+    return piece_of_rows(start, rows, Crash(Kind.CRASH, frames=frames), Trust.HANDLER) if len(rows) > 1 else None
 
 
-def _parse_tvm(lines: list[str], start: int) -> Piece:
+def _parse_tvm(lines: list[str], start: int) -> Passage:
     rows = list(run_of(lines, start + 1, _TVM_FRAME, patience=0))
     frames = [located(frame(match[3]), f"{match[1]}:{match[2]}".removeprefix("<unknown>")) for _, match in rows]
-    return Piece(
-        start, rows[-1][0] + 1 if rows else start + 1, Crash("crash", signal="SIGSEGV", frames=frames), Trust.HANDLER
+    return Passage(
+        start, rows[-1][0] + 1 if rows else start + 1, Crash(Kind.CRASH, signal="SIGSEGV", frames=frames), Trust.HANDLER
     )
 
 

@@ -2,8 +2,18 @@
 
 import re
 
-from crashtriage.model import Crash, Frame
-from crashtriage.text.traces.piece import FATAL_SIGNALS, Parser, Piece, Trust, fault_at, frame, located, numbered_run
+from crashtriage.model.crash import Crash, Frame
+from crashtriage.model.enums import Kind
+from crashtriage.text.traces.passage import (
+    FATAL_SIGNALS,
+    Parser,
+    Passage,
+    Trust,
+    fault_at,
+    frame,
+    located,
+    numbered_run,
+)
 
 _FRAME = re.compile(r"[\s*]{0,12}frame #(?P<number>\d{1,7}): (0x[0-9a-f]+)(?: ([^`]{1,200})`(.*))?$")
 _REASON = re.compile(r"stop reason = (?:signal )?(\w+)(?:.{0,100}address[=:] ?(0x[0-9a-f]+))?")
@@ -19,23 +29,23 @@ def _frame(match: re.Match[str]) -> Frame:
     return found
 
 
-def _parse(lines: list[str], start: int) -> Piece | None:
+def _parse(lines: list[str], start: int) -> Passage | None:
     reason = _REASON.search(lines[start])
     name = _MACH_EXCEPTIONS.get(reason[1], reason[1]) if reason else None
     rows = numbered_run(lines, start + bool(reason), _FRAME, patience=1 if reason else 0)
     end = rows[-1][0] + 1 if rows else start + 1
     if reason and name not in FATAL_SIGNALS:
-        return Piece(start, end, Crash("incomplete"))
+        return Passage(start, end, Crash(Kind.INCOMPLETE))
     if not rows and not reason:
         return None
-    crash = Crash("crash", signal=name, frames=[_frame(match) for _, match in rows])
+    crash = Crash(Kind.CRASH, signal=name, frames=[_frame(match) for _, match in rows])
     crash.fault = fault_at(reason[2] if reason else None)
     # `bt all` goes on with the threads that did not stop.
     while (
         heading := next((i for i in range(end, min(end + 3, len(lines))) if re.match(r"\s*thread #\d", lines[i])), 0)
     ) and (others := numbered_run(lines, heading + 1, _FRAME, 0)):
         end = others[-1][0] + 1
-    return Piece(start, end, crash, Trust.DEBUGGER)
+    return Passage(start, end, crash, Trust.DEBUGGER)
 
 
 PARSER = Parser(("stop reason = ", "frame #"), _parse)

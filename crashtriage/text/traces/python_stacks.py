@@ -2,10 +2,11 @@
 
 import re
 
-from crashtriage.model import Crash, PythonFrame, Thread
-from crashtriage.text.traces.piece import (
+from crashtriage.model.crash import Crash, PythonFrame, Thread
+from crashtriage.model.enums import Kind
+from crashtriage.text.traces.passage import (
     Parser,
-    Piece,
+    Passage,
     Trust,
     crash_on_threads,
     fault_at,
@@ -29,16 +30,16 @@ _PYSTACK = re.compile(
 )
 
 
-def _parse_faulthandler(lines: list[str], start: int) -> Piece | None:
+def _parse_faulthandler(lines: list[str], start: int) -> Passage | None:
     fatal = _FATAL.search(lines[start])
     if not fatal and not _FAULTHANDLER.match(lines[start]):
         return None
-    crash, end = Crash("crash"), start + 1
+    crash, end = Crash(Kind.CRASH), start + 1
     if fatal:
         crash.signal = "SIGSEGV" if "access violation" in fatal[1] else signal_named(fatal[1])
         crash.abort_message = None if crash.signal else fatal[0][:500]
     elif "Timeout (" in lines[max(start - 1, 0)]:
-        crash.kind = "hang"
+        crash.kind = Kind.HANG
     frames: list[PythonFrame] = []
     for index, match in run_of(lines, start + bool(fatal), _FAULTHANDLER, patience=3):
         if match[1] == "Thread":
@@ -50,19 +51,19 @@ def _parse_faulthandler(lines: list[str], start: int) -> Piece | None:
         else:
             frames.append(PythonFrame(match[2], int(match[3]) if match[3].isdecimal() else None, match[4]))
         end = index + 1
-    return Piece(start, end, crash)
+    return Passage(start, end, crash)
 
 
-def _parse_c_stack(lines: list[str], start: int) -> Piece | None:
+def _parse_c_stack(lines: list[str], start: int) -> Passage | None:
     """From Python 3.14 on, faulthandler prints native frames too."""
     rows = list(run_of(lines, start + 1, _BINARY_FRAME, patience=0))
     frames = mark_handler([frame(match[2], match[1], match[3]) for _, match in rows])
-    return piece_of_rows(start, rows, Crash("crash", frames=frames), Trust.HANDLER)
+    return piece_of_rows(start, rows, Crash(Kind.CRASH, frames=frames), Trust.HANDLER)
 
 
-def _parse_pystack(lines: list[str], start: int) -> Piece | None:
+def _parse_pystack(lines: list[str], start: int) -> Passage | None:
     if died := _DIED.search(lines[start]):
-        return Piece(start, start + 1, Crash("crash", signal=died[2] or "SIGSEGV", fault=fault_at(died[1])))
+        return Passage(start, start + 1, Crash(Kind.CRASH, signal=died[2] or "SIGSEGV", fault=fault_at(died[1])))
     threads: list[Thread] = []
     end = start
     for index, match in run_of(lines, start, _PYSTACK, patience=4) if _PYSTACK.match(lines[start]) else ():
@@ -80,7 +81,7 @@ def _parse_pystack(lines: list[str], start: int) -> Piece | None:
     for thread in threads:
         thread.frames.reverse()
         thread.python_frames.reverse()
-    return Piece(start, end, crash_on_threads(threads), Trust.DEBUGGER) if threads else None
+    return Passage(start, end, crash_on_threads(threads), Trust.DEBUGGER) if threads else None
 
 
 PARSERS = (

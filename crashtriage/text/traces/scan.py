@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from crashtriage.model.enums import Kind
 from crashtriage.text.traces import (
     c10,
     checkers,
@@ -15,7 +16,7 @@ from crashtriage.text.traces import (
     system,
     tracebacks,
 )
-from crashtriage.text.traces.piece import Parser, Piece
+from crashtriage.text.traces.passage import Parser, Passage
 
 # Where two formats look alike, the earlier parser takes the lines.
 _STACK_PARSERS = (
@@ -25,8 +26,8 @@ _STACK_PARSERS = (
 _LINE_PARSERS = (*failures.PARSERS, endings.PARSER)
 
 
-def find_pieces(lines: list[str], text: str) -> list[Piece]:
-    pieces: list[Piece] = []
+def find_passages(lines: list[str], text: str) -> list[Passage]:
+    passages: list[Passage] = []
     taken: set[int] = set()
     text = "\n" + text
     for parser in (*_STACK_PARSERS, *_LINE_PARSERS):
@@ -35,14 +36,14 @@ def find_pieces(lines: list[str], text: str) -> list[Piece]:
             if (
                 index >= end
                 and (index not in taken or parser in _LINE_PARSERS)
-                and (piece := parser.parse(lines, index))
+                and (passage := parser.parse(lines, index))
             ):
-                pieces.append(piece)
-                end = piece.end
-                taken.update(range(piece.start, end) if piece.trust else ())
-    # A parser that passes over something harmless, such as a leak report, yields an empty piece.
-    telling = (piece for piece in pieces if piece.crash.kind != "incomplete" or piece.crash.other_threads)
-    return sorted(telling, key=lambda piece: piece.start)
+                passages.append(passage)
+                end = passage.end
+                taken.update(range(passage.start, end) if passage.trust else ())
+    # A parser that passes over something harmless, such as a leak report, yields an empty passage.
+    telling = (passage for passage in passages if passage.crash.kind != Kind.INCOMPLETE or passage.crash.other_threads)
+    return sorted(telling, key=lambda passage: passage.start)
 
 
 def _hinted_lines(text: str, parser: Parser) -> Iterator[int]:

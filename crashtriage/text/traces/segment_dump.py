@@ -2,7 +2,7 @@
 
 import re
 
-from crashtriage.model import Segment
+from crashtriage.model.crash import Segment
 
 _TARGET = re.compile(r"(?:id_ = (\d{1,20}),\s+)?target_ =\s+[\w:]*k(TensorRT|Torch)")
 _LARGEST_ID = 1_000_000

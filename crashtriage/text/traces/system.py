@@ -2,10 +2,11 @@
 
 import re
 
-from crashtriage.model import Crash, Process, Thread
-from crashtriage.text.traces.piece import (
+from crashtriage.model.crash import Crash, Process, Thread
+from crashtriage.model.enums import Kind
+from crashtriage.text.traces.passage import (
     Parser,
-    Piece,
+    Passage,
     Trust,
     crash_on_threads,
     fault_at,
@@ -31,7 +32,7 @@ _EDITOR = re.compile(r"\s*([\w.+-]+\.(?:so[\d.]*|dll|exe))!(.*)")
 _WINDOWS = re.compile(r"xception (?:thrown )?at 0x\w+ \(([\w.-]+)\).{0,100}0xC0000005")
 
 
-def _parse_coredumpctl(lines: list[str], start: int) -> Piece | None:
+def _parse_coredumpctl(lines: list[str], start: int) -> Passage | None:
     threads: list[Thread] = []
     end = start
     while heading := next(run_of(lines, end, _THREAD, patience=2 if threads else 0), None):
@@ -39,44 +40,44 @@ def _parse_coredumpctl(lines: list[str], start: int) -> Piece | None:
         frames = [frame(match[3], match[4].replace("n/a", ""), match[2], hexadecimal(match[5])) for _, match in rows]
         threads.append(Thread(int(heading[1][1]), frames=frames))
         end = rows[-1][0] + 1 if rows else heading[0] + 1
-    return Piece(start, end, crash_on_threads(threads, threads[0]), Trust.DEBUGGER) if threads else None
+    return Passage(start, end, crash_on_threads(threads, threads[0]), Trust.DEBUGGER) if threads else None
 
 
-def _parse_coredump_signal(lines: list[str], start: int) -> Piece | None:
+def _parse_coredump_signal(lines: list[str], start: int) -> Passage | None:
     match = _COREDUMP_SIGNAL.match(lines[start])
-    return Piece(start, start + 1, Crash("crash", signal=signal_named(match[1]))) if match else None
+    return Passage(start, start + 1, Crash(Kind.CRASH, signal=signal_named(match[1]))) if match else None
 
 
-def _parse_kernel(lines: list[str], start: int) -> Piece | None:
+def _parse_kernel(lines: list[str], start: int) -> Passage | None:
     line = lines[start][:1000]
     if killed := _OUT_OF_MEMORY.search(line):
         crash = Crash(
-            "killed", signal="SIGKILL", process=Process(int(killed[1]), killed[2]), out_of_memory=line.strip()
+            Kind.KILLED, signal="SIGKILL", process=Process(int(killed[1]), killed[2]), out_of_memory=line.strip()
         )
     elif match := _KERNEL.search(line):
         crash = Crash(
-            "crash", signal=_KERNEL_SIGNALS.get(match[4], "SIGSEGV"), process=Process(int(match[2]), match[1])
+            Kind.CRASH, signal=_KERNEL_SIGNALS.get(match[4], "SIGSEGV"), process=Process(int(match[2]), match[1])
         )
         crash.fault = fault_at(match[3])
         crash.fault.module = module[1] if (module := _KERNEL_MODULE.search(line)) else None
     elif windows := _WINDOWS.search(line):
-        crash = Crash("crash", signal="SIGSEGV")
+        crash = Crash(Kind.CRASH, signal="SIGSEGV")
         crash.fault.module = windows[1]
     else:
         return None
-    return Piece(start, start + 1, crash)
+    return Passage(start, start + 1, crash)
 
 
-def _parse_tombstone(lines: list[str], start: int) -> Piece | None:
+def _parse_tombstone(lines: list[str], start: int) -> Passage | None:
     rows = numbered_run(lines, start, _TOMBSTONE, patience=0)
     frames = [frame(match[4], match[3], None, hexadecimal(match[2])) for _, match in rows]
-    return piece_of_rows(start, rows, Crash("crash", frames=frames), Trust.DEBUGGER)
+    return piece_of_rows(start, rows, Crash(Kind.CRASH, frames=frames), Trust.DEBUGGER)
 
 
-def _parse_editor(lines: list[str], start: int) -> Piece | None:
+def _parse_editor(lines: list[str], start: int) -> Passage | None:
     rows = list(run_of(lines, start, _EDITOR, patience=0))
     frames = [frame(match[2].rpartition(" (")[0] or match[2], match[1]) for _, match in rows]
-    return piece_of_rows(start, rows, Crash("crash", frames=frames), Trust.DEBUGGER)
+    return piece_of_rows(start, rows, Crash(Kind.CRASH, frames=frames), Trust.DEBUGGER)
 
 
 PARSERS = (

@@ -2,10 +2,11 @@
 
 import re
 
-from crashtriage.model import Crash, Node, PythonFrame, Thrown
+from crashtriage.model.crash import Crash, Node, PythonFrame, Thrown
+from crashtriage.model.enums import Kind
 from crashtriage.text.activity import node_in
 from crashtriage.text.markers import log_level
-from crashtriage.text.traces.piece import Parser, Piece
+from crashtriage.text.traces.passage import Parser, Passage
 
 _FRAME = re.compile(r'\s*File "(.*)", line (\d{1,9})(?:, in (.*))?')
 _RAISED = re.compile(
@@ -21,7 +22,7 @@ _NOT_FAILURES = ("KeyboardInterrupt", "SystemExit")
 _PATIENCE, _LONGEST_MESSAGE = 12, 4000
 
 
-def _parse(lines: list[str], start: int) -> Piece | None:
+def _parse(lines: list[str], start: int) -> Passage | None:
     if not _STARTS.search(lines[start][:1000]):
         return None
     frames: list[PythonFrame] = []
@@ -35,40 +36,40 @@ def _parse(lines: list[str], start: int) -> Piece | None:
             frames.append(PythonFrame(match[1] or "<stdin>", int(match[2]), match[3] or "<module>"))
             last = index + _PATIENCE  # it shows more source
         elif raised := _RAISED.match(line) or (frames and _ANY_RAISED.match(line)):
-            crash = Crash("exception", python_frames=frames[::-1], exception=Thrown(raised[1], raised[2] or None))
-            return _finish(lines, Piece(start, index + 1, crash))
+            crash = Crash(Kind.EXCEPTION, python_frames=frames[::-1], exception=Thrown(raised[1], raised[2] or None))
+            return _finish(lines, Passage(start, index + 1, crash))
         elif index - last > _PATIENCE:
             break
-    return Piece(start, min(last + 1, len(lines)), Crash("incomplete"))
+    return Passage(start, min(last + 1, len(lines)), Crash(Kind.INCOMPLETE))
 
 
-def _finish(lines: list[str], piece: Piece) -> Piece:
-    thrown = piece.crash.exception or Thrown()
+def _finish(lines: list[str], passage: Passage) -> Passage:
+    thrown = passage.crash.exception or Thrown()
     if _TORCHSCRIPT in (thrown.message or ""):
-        _read_torchscript(lines, piece)
-    elif not thrown.message and lines[piece.end - 1].endswith(":") and piece.end < len(lines):
-        thrown.message = lines[piece.end].strip("= ") or None
+        _read_torchscript(lines, passage)
+    elif not thrown.message and lines[passage.end - 1].endswith(":") and passage.end < len(lines):
+        thrown.message = lines[passage.end].strip("= ") or None
     thrown.message = thrown.message and thrown.message[:_LONGEST_MESSAGE]
     # An error that led to another is only a step towards the last.
     if thrown.type in _NOT_FAILURES or any(
-        line.lstrip().startswith(_CHAINED) for line in lines[piece.end : piece.end + 3]
+        line.lstrip().startswith(_CHAINED) for line in lines[passage.end : passage.end + 3]
     ):
-        piece.crash = Crash("incomplete")
-    return piece
+        passage.crash = Crash(Kind.INCOMPLETE)
+    return passage
 
 
-def _read_torchscript(lines: list[str], piece: Piece) -> None:
+def _read_torchscript(lines: list[str], passage: Passage) -> None:
     """The last `<--- HERE` is the innermost, and the real error follows it."""
-    place, last = None, piece.end
-    for index in range(piece.end, len(lines)):
+    place, last = None, passage.end
+    for index in range(passage.end, len(lines)):
         line = lines[index]
         if match := _FRAME.match(line):
             place, last = f"{match[1]}:{match[2]}", index
         elif line.endswith("<--- HERE"):
             code, last = lines[index - 1], index
-            piece.crash.node = node_in(code) or _called(code, line, place)
+            passage.crash.node = node_in(code) or _called(code, line, place)
         elif raised := _RAISED.match(line):
-            piece.crash.exception, piece.end = Thrown(raised[1], raised[2]), index + 1
+            passage.crash.exception, passage.end = Thrown(raised[1], raised[2]), index + 1
             return
         elif index - last > 5 * _PATIENCE or log_level(line):
             return

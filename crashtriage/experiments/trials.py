@@ -1,0 +1,40 @@
+"""One run, judged against a signature. Trials are never stored."""
+
+from dataclasses import dataclass
+from enum import Enum
+
+from crashtriage.process.launch.options import Launch
+from crashtriage.process.launch.supervisor import run_program
+from crashtriage.store.cases import SignedCrash, judge
+
+
+class Ending(Enum):
+    """The values are what `git bisect run` takes for good, bad and skip."""
+
+    SUCCESS = 0
+    SAME = 1
+    DIFFERENT = 125
+
+
+@dataclass
+class Trial:
+    ending: Ending
+    description: str
+    filed: SignedCrash | None = None
+
+
+def run_trial(launch: Launch, wanted: set[str]) -> Trial:
+    outcome = run_program(launch)
+    if outcome.interrupted:
+        raise KeyboardInterrupt
+    crashes = [judge(crash) for crash in outcome.crashes]
+    if same := next((filed for filed in crashes if filed.verdict.signature.id in wanted), None):
+        return Trial(Ending.SAME, "the same crash", same)
+    if crashes:
+        signature = crashes[0].verdict.signature
+        return Trial(
+            Ending.DIFFERENT, f"a different failure ({signature.id or 'no signature'}, {signature.title})", crashes[0]
+        )
+    if outcome.status:
+        return Trial(Ending.DIFFERENT, f"a different failure (exit status {outcome.status})")
+    return Trial(Ending.SUCCESS, "success")

@@ -1,0 +1,1 @@
+"""Evidence and conclusions, as plain data."""

@@ -1,0 +1,1 @@
+"""Running programs and their cores: launching, holding, unwinding and reading them."""

@@ -1,0 +1,127 @@
+"""The crashed process's environment, from the libraries that it really had loaded."""
+
+import hashlib
+import os
+import platform
+import re
+from collections import defaultdict
+from contextlib import suppress
+from pathlib import Path
+
+from crashtriage.model.crash import Environment, ModelFile
+from crashtriage.process.elf.address_space import LoadedModule
+from crashtriage.process.elf.process_state import ProcessState
+
+# For each product: its library, and the start of the name of the wheel that ships it.
+_PRODUCTS = {
+    "torch": ("libtorch_cpu", "torch-"),
+    "torch-tensorrt": ("libtorchtrt", "torch_tensorrt"),
+    "tensorrt": ("libnvinfer", r"tensorrt(_cu\d+)?(_libs)?-"),
+    "tensorrt-rtx": ("libtensorrt_rtx", "tensorrt_rtx"),
+    "onnxruntime": ("(libonnxruntime|onnxruntime_pybind11_state)", "onnxruntime"),
+    "cuda": ("libcudart", "nvidia_cuda_runtime"),
+    "cudnn": ("libcudnn", r"nvidia_cudnn(_cu\d+)?-"),
+    "cublas": ("libcublas", "nvidia_cublas"),
+    "nccl": ("libnccl", "nvidia_nccl"),
+    "driver": ("libcuda", None),
+}
+_ONE_COPY_ONLY = re.compile(r"lib(torch\w*|c10|nvinfer\w*|nvonnxparser|tensorrt_rtx|cudnn|cublas|stdc\+\+|mpi|nccl)")
+_CONTAINERS = {
+    "NVIDIA_PYTORCH_VERSION": "NGC PyTorch",
+    "NVIDIA_TENSORRT_VERSION": "NGC TensorRT",
+    "NVIDIA_TRITON_SERVER_VERSION": "NGC Triton",
+}
+_MODEL_SUFFIXES = (".onnx", ".ts", ".pt", ".pt2", ".pth", ".ep", ".engine", ".plan", ".trt", ".jit", ".torchscript")
+_LARGEST_HASHED = 2 << 30
+
+
+def describe_environment(state: ProcessState, variables: dict[str, str]) -> Environment:
+    environment = Environment(architecture=state.architecture.name, variables=variables)
+    for product, (library, wheel) in _PRODUCTS.items():
+        for module in state.space.modules:
+            if re.match(library + r"[.-]", module.name) and (version := _version(module, wheel)):
+                environment.versions.setdefault(product, version)
+    core_library = next((module for module in state.space.modules if module.name == "libc10.so"), None)
+    if core_library and core_library.image and (names := core_library.image.sections.get(b".dynstr")):
+        environment.cxx11_abi = b"__cxx1112basic_string" in core_library.image.read(names.offset, names.size)
+    environment.container = next(
+        (f"{name} {variables[key]}" for key, name in _CONTAINERS.items() if key in variables), None
+    )
+    environment.mismatches = _second_copies(state.space.modules) + _version_mismatches(environment.versions)
+    return environment
+
+
+def _version(module: LoadedModule, wheel: str | None) -> str | None:
+    """A wheel's record counts only when the library beside it is the one that was loaded."""
+    if wheel and module.image and module.image.path:
+        path = Path(module.image.path)
+        for folder in path.parents[:4]:
+            with suppress(OSError):
+                records = {name for name in os.listdir(folder) if name.endswith(".dist-info") and re.match(wheel, name)}
+                if len(versions := {name.removesuffix(".dist-info").partition("-")[2] for name in records}) == 1:
+                    return versions.pop()
+        with suppress(OSError, IndexError):
+            return (path.parents[1] / "build-version").read_text(errors="replace").strip()[:40]  # libtorch's archive
+    in_name = re.search(r"\.so\.(\d[\d.]*)$", module.name)
+    return in_name[1] if in_name else None
+
+
+def _second_copies(modules: list[LoadedModule]) -> list[str]:
+    copies = defaultdict(set)
+    for module in modules:
+        stem = re.split(r"[.-]", module.name)[0]
+        if _ONE_COPY_ONLY.fullmatch(stem):
+            copies[stem].add(module.path)
+    return [
+        f"{len(paths)} copies of {stem} are loaded: {', '.join(sorted(paths))}"
+        for stem, paths in copies.items()
+        if len(paths) > 1
+    ]
+
+
+def _version_mismatches(versions: dict[str, str]) -> list[str]:
+    torch, compiler = versions.get("torch", ""), versions.get("torch-tensorrt", "")
+    # From 2.0 on, each Torch-TensorRT release is built for the torch release of the same number.
+    if torch and compiler.startswith("2.") and torch.split(".")[:2] != compiler.split(".")[:2]:
+        return [
+            f"Torch-TensorRT {compiler} is built for torch {'.'.join(compiler.split('.')[:2])}, but {torch} is loaded"
+        ]
+    return []
+
+
+def model_files(arguments: list[str], directory: str, not_after: float) -> list[ModelFile]:
+    """The models that a command names, unless they have changed since the crash."""
+    files = []
+    for path in dict.fromkeys(argument.rpartition("=")[2] for argument in arguments[1:]):
+        location = Path(directory, path)
+        with suppress(OSError, ValueError):
+            if path.endswith(_MODEL_SUFFIXES) and location.is_file() and location.stat().st_mtime <= not_after:
+                size = location.stat().st_size
+                files.append(ModelFile(path, size, _sha256(location) if size <= _LARGEST_HASHED else None))
+    return files
+
+
+def _sha256(path: Path) -> str:
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            digest.update(block)
+    return digest.hexdigest()
+
+
+def add_this_machine(environment: Environment) -> None:
+    """Only for a process that ran here."""
+    environment.private_names.append(platform.node())
+    with suppress(OSError):
+        environment.os = platform.freedesktop_os_release().get("PRETTY_NAME")
+    with suppress(OSError):
+        models = [
+            re.findall(r"Model:\s*(.+)", path.read_text())
+            for path in Path("/proc/driver/nvidia/gpus").glob("*/information")
+        ]
+        environment.gpu = ", ".join(sorted({name for names in models for name in names})) or None
+    with suppress(OSError):
+        if release := re.search(r"R(\d+).*?REVISION: ([\d.]+)", Path("/etc/nv_tegra_release").read_text()):
+            environment.container = f"JetPack, L4T {release[1]}.{release[2]}"
+    if not environment.container and any(map(os.path.exists, ("/.dockerenv", "/run/.containerenv"))):
+        environment.container = "yes, of an unknown image"

@@ -1,0 +1,140 @@
+"""Gather all the evidence in a stopped process. Each part may fail without costing the others."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+
+from crashtriage.memory import cpython, glibc
+from crashtriage.memory.protocols import Unreadable
+from crashtriage.memory.reader import Reader, attempt
+from crashtriage.model.crash import Crash, Frame, Module, Process, Thread, rank_in
+from crashtriage.model.cycles import fold_cycles
+from crashtriage.process.capture import python_frames
+from crashtriage.process.capture.environment import describe_environment
+from crashtriage.process.capture.fault import describe_fault, find_origin
+from crashtriage.process.debugger.mi import GdbFailure
+from crashtriage.process.debugger.stacks import StackCapture, Unwound, name_frame
+from crashtriage.process.debugger.unwinder import FRAME_LIMIT, Unwinder
+from crashtriage.process.elf.address_space import MISSING, REPLACED, UNVERIFIED, VDSO
+from crashtriage.process.elf.process_state import ProcessState, signal_name
+from crashtriage.runtimes.torchscript.findings import examine
+
+_LIBRARY_PROBLEMS = {
+    MISSING: "no longer on disk",
+    REPLACED: "changed since the crash (the build id differs)",
+    UNVERIFIED: "not checkable, as the core lacks their build ids",
+}
+_MOST_NAMED = 6
+
+
+class Capture:
+    """After `run`, `crash` has the evidence, and `unflushed` the output that the process never wrote."""
+
+    def __init__(self, state: ProcessState, crash: Crash) -> None:
+        self.crash = crash
+        self.unflushed = b""
+        self.gdb_failure: GdbFailure | None = None
+        self._state = state
+        self._new_reader: Callable[[], Reader] = partial(Reader, state.space, state.space)
+
+    def run(self, unwinder: Unwinder, python_threads: python_frames.PythonThreads) -> "Capture":
+        state, crash = self._state, self.crash
+        unwinder.start()
+        with self._part("environment"):
+            self._describe_process()
+        threads = [Thread(thread.id, thread.name, [self._top_frame(thread.registers)]) for thread in state.threads]
+        stack: list[Unwound] = []
+        with unwinder.session():
+            with self._part("native stack"):
+                stacks = StackCapture(state, unwinder).run()
+                crash.notes += stacks.notes
+                stack = stacks.threads[0]
+                for thread, unwound in zip(threads, stacks.threads, strict=True):
+                    thread.frames = [entry.frame for entry in unwound] or thread.frames
+            with self._part("fault address"):
+                stack = self._describe_signal(stack, threads[0])
+            with self._part("decoded objects"):
+                self._decode(stack)
+        complete = [len(thread.frames) < FRAME_LIMIT // 2 for thread in threads]
+        if len(threads[0].frames) >= FRAME_LIMIT - 10:
+            crash.notes.append(f"The stack is deeper than {FRAME_LIMIT} frames; the outer ones were not read.")
+        for thread in threads:
+            thread.frames = fold_cycles(thread.frames)
+        with self._part("Python frames"):
+            self._add_python(threads, complete, python_threads)
+        first, *crash.other_threads = threads
+        crash.thread_id, crash.thread_name = first.id, first.name
+        crash.frames, crash.python_frames = first.frames, first.python_frames
+        self._note_libraries()
+        return self
+
+    @contextmanager
+    def _part(self, name: str) -> Iterator[None]:
+        try:
+            yield
+        except GdbFailure as failure:
+            self.gdb_failure = failure
+            self.crash.notes.append(f"No full {name}: {failure}")
+        except Exception as error:
+            self.crash.notes.append(f"No {name}: {str(error).strip()[:200] or type(error).__name__}")
+
+    def _top_frame(self, registers: dict[str, int]) -> Frame:
+        return name_frame(self._state.space, registers[self._state.architecture.pc], False)
+
+    def _describe_process(self) -> None:
+        state, crash, reader = self._state, self.crash, self._new_reader()
+        main = state.executable
+        crash.signal = signal_name(state.signal.number) if state.signal else None
+        crash.modules = [Module(m.path, m.base, m.build_id, m.problem) for m in state.space.modules if m.path != VDSO]
+        variables: dict[str, str] = attempt(lambda: glibc.environment(reader, main.name if main else "libc."), {})
+        path = main.path if main else None
+        crash.process = Process(state.pid, state.name, state.arguments, path, variables.get("PWD"), rank_in(variables))
+        crash.environment = describe_environment(state, variables)
+        crash.abort_message = attempt(lambda: glibc.abort_message(reader), None)
+        for stream in ("stdout", "stderr"):
+            self.unflushed += attempt(partial(glibc.pending_output, reader, stream), b"")
+
+    def _describe_signal(self, stack: list[Unwound], thread: Thread) -> list[Unwound]:
+        origin = find_origin(self._state, stack)
+        self.crash.fault, self.crash.registers = describe_fault(self._state, origin), origin.registers
+        if origin.signal and (first := signal_name(origin.signal.number)) != self.crash.signal:
+            self.crash.notes.append(f"The program's own handler for {first} then ended it with {self.crash.signal}.")
+            self.crash.signal = first
+        thread.frames = thread.frames[origin.first_frame :]
+        return stack[origin.first_frame :]
+
+    def _decode(self, stack: list[Unwound]) -> None:
+        architecture = self._state.architecture
+        thread_pointer = self._state.threads[0].registers.get(architecture.thread_pointer, 0)
+        findings = examine(self._new_reader, stack, thread_pointer + architecture.dtv_offset)
+        self.crash.exception, self.crash.node, self.crash.segment = findings.exception, findings.node, findings.segment
+        self.crash.notes += [f"The {part} is unreadable: its memory failed validation." for part in findings.unreadable]
+
+    def _add_python(self, threads: list[Thread], complete: list[bool], read: python_frames.PythonThreads) -> None:
+        interpreter = python_frames.interpreter_module(self._state)
+        if interpreter is None:
+            return
+        if interpreter.problem:
+            raise FileNotFoundError(f"they need {interpreter.name}, which is {interpreter.problem}.")
+        reader, versions = self._new_reader(), self.crash.environment.versions
+        self.unflushed += attempt(lambda: cpython.pending_output(reader, interpreter.name), b"")
+        with suppress(Unreadable):
+            versions["python"] = cpython.version(reader, interpreter.name)
+        by_id = read(self._state)
+        for thread, whole in zip(threads, complete, strict=True):
+            if found := by_id.get(thread.id or 0):
+                thread.python_frames = python_frames.place_frames(found, thread.frames, whole)
+                versions.setdefault("python", found.version)
+
+    def _note_libraries(self) -> None:
+        crash = self.crash
+        on_stack = {frame.module for frame in crash.frames}
+        for problem, description in _LIBRARY_PROBLEMS.items():
+            modules = [module for module in self._state.space.modules if module.problem == problem]
+            names = [module.name for module in sorted(modules, key=lambda module: module.name not in on_stack)]
+            if names:
+                more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
+                crash.notes.append(
+                    f"Libraries {description}: {', '.join(names[:_MOST_NAMED])}{more}. Their frames have no names, "
+                    "and callers beyond them may be lost. Point `analyze --sysroot` or `--exe` at the original files."
+                )

@@ -1,0 +1,93 @@
+"""The signal that started it, where it struck, and what kind of bad access that is."""
+
+import re
+import signal
+from dataclasses import dataclass
+
+from crashtriage.memory.protocols import Unreadable
+from crashtriage.model.crash import SIGNAL_FRAME, Fault
+from crashtriage.model.enums import FaultCategory
+from crashtriage.process.debugger.stacks import Unwound
+from crashtriage.process.elf import format as elf
+from crashtriage.process.elf.process_state import FAULT_SIGNALS, SI_KERNEL, ProcessState, SignalInfo
+
+_SENT_CODES = {0: "SI_USER", -1: "SI_QUEUE", -6: "SI_TKILL", SI_KERNEL: "SI_KERNEL"}
+_FAULT_CODES: dict[int, tuple[str, ...]] = {
+    signal.SIGSEGV: ("SEGV_MAPERR", "SEGV_ACCERR", "SEGV_BNDERR", "SEGV_PKUERR"),
+    signal.SIGBUS: ("BUS_ADRALN", "BUS_ADRERR", "BUS_OBJERR"),
+    signal.SIGFPE: ("FPE_INTDIV", "FPE_INTOVF", "FPE_FLTDIV", "FPE_FLTOVF", "FPE_FLTUND", "FPE_FLTRES", "FPE_FLTINV"),
+    signal.SIGILL: ("ILL_ILLOPC", "ILL_ILLOPN", "ILL_ILLADR", "ILL_ILLTRP", "ILL_PRVOPC"),
+}
+_RAISES = re.compile(r"_*(GI_+)?(raise|gsignal|kill|pthread_kill\w*|abort)")
+_PAGE_FAULT = 14
+_NULL_REACH = _STACK_REACH = 64 << 10
+_LARGEST_FRAME = 16 << 20
+
+
+@dataclass
+class FirstSignal:
+    signal: SignalInfo | None
+    registers: dict[str, int]
+    first_frame: int = 0  # the frames before it are a handler's
+
+
+def find_origin(state: ProcessState, stack: list[Unwound]) -> FirstSignal:
+    """A crash handler that raises the signal again is part of the same crash, and not its cause."""
+    last, registers, architecture = state.signal, state.threads[0].registers, state.architecture
+    if last is None or last.is_fault:
+        return FirstSignal(last, registers)
+    trampoline = next((index for index, entry in enumerate(stack[:-1]) if entry.function == SIGNAL_FRAME), -1)
+    interrupted = stack[trampoline + 1].frame.address if stack else None
+    if state.handled and state.handled[1][architecture.pc] == interrupted:
+        return FirstSignal(*state.handled, trampoline + 1)
+    if trampoline < 0:
+        return FirstSignal(last, registers)
+    following = stack[trampoline + 1 : trampoline + 4]
+    if last.number not in FAULT_SIGNALS and not any(_RAISES.fullmatch(entry.function or "") for entry in following):
+        return FirstSignal(last, registers)
+    recovered = following[0].unwinder.registers(following[0].thread, following[0].level)
+    return FirstSignal(
+        _from_signal_frame(state, stack[trampoline], last),
+        recovered | {architecture.pc: interrupted or 0},
+        trampoline + 1,
+    )
+
+
+def _from_signal_frame(state: ProcessState, trampoline: Unwound, last: SignalInfo) -> SignalInfo:
+    def word(offset: int) -> int:
+        return int.from_bytes(state.space.read(trampoline.stack_pointer() + offset, 8), "little")
+
+    trap_offset = state.architecture.signal_frame_trap_offset
+    try:
+        if last.number != signal.SIGSEGV or (trap_offset and word(trap_offset) != _PAGE_FAULT):
+            return last
+        address = word(state.architecture.signal_frame_fault_offset)
+    except Unreadable:
+        return last
+    return SignalInfo(last.number, 2 if state.space.mapping_at(address) else 1, address)
+
+
+def describe_fault(state: ProcessState, origin: FirstSignal) -> Fault:
+    info = origin.signal
+    if info is None:
+        return Fault()
+    # A general protection fault, as on a poisoned pointer, reports address 0 without meaning it.
+    if not info.is_fault or info.code == SI_KERNEL:
+        return Fault(code=_SENT_CODES.get(info.code))
+    codes = _FAULT_CODES[info.number]
+    category = _category(state, info, origin.registers) if info.number == signal.SIGSEGV else None
+    return Fault(info.address, codes[info.code - 1] if info.code <= len(codes) else None, category)
+
+
+def _category(state: ProcessState, info: SignalInfo, registers: dict[str, int]) -> FaultCategory:
+    address = info.address
+    if address == registers[state.architecture.pc]:
+        return FaultCategory.WILD_JUMP
+    if address < _NULL_REACH:
+        return FaultCategory.NULL
+    pointer = registers.get(state.architecture.sp, 0)
+    nearby = state.space.mappings_from(pointer, 3)
+    stack = next((mapping for mapping in nearby if (mapping.flags or 0) & elf.PF_W and pointer < mapping.end), None)
+    if stack and stack.start - _LARGEST_FRAME < pointer - _STACK_REACH <= address < stack.start:
+        return FaultCategory.STACK_OVERFLOW
+    return FaultCategory.UNMAPPED if info.code == 1 else FaultCategory.PROTECTED

@@ -1,0 +1,85 @@
+"""All that depends on the processor. gdb's Python 3.8 imports this too."""
+
+from __future__ import annotations
+
+import os
+import re
+import struct
+from dataclasses import dataclass
+
+from crashtriage.common.errors import UserError
+
+
+@dataclass(frozen=True)
+class Architecture:
+    name: str
+    elf_machine: int
+    registers: tuple[str, ...]  # by gdb's names, in the order of the kernel's user_regs_struct
+    pc: str
+    sp: str
+    frame_pointer: str
+    callee_saved: tuple[str, ...]
+    thread_pointer: str
+    dtv_offset: int  # from the thread pointer to glibc's table of thread-local blocks
+    signal_frame_fault_offset: int  # from the signal trampoline's stack pointer to the fault address,
+    signal_frame_trap_offset: int | None  # and to the trap number, where only a page fault sets that address
+    address_mask: int  # clears pointer authentication bits
+    gdb_reads_code: bool  # it takes a frame whose instruction is unreadable for a stub, and ignores its unwind rules
+    call: re.Pattern[bytes]  # matches 8 bytes of code that end in a call
+
+    def unpack_registers(self, data: bytes, offset: int = 0) -> dict[str, int]:
+        return dict(zip(self.registers, struct.unpack_from(f"<{len(self.registers)}Q", data, offset)))
+
+    def pack_registers(self, values: dict[str, int]) -> bytes:
+        return struct.pack(f"<{len(self.registers)}Q", *(values.get(name, 0) for name in self.registers))
+
+
+X86_64 = Architecture(
+    name="x86_64",
+    elf_machine=62,
+    registers=(
+        *("r15", "r14", "r13", "r12", "rbp", "rbx", "r11", "r10", "r9", "r8", "rax", "rcx", "rdx", "rsi", "rdi"),
+        *("orig_rax", "rip", "cs", "eflags", "rsp", "ss", "fs_base", "gs_base", "ds", "es", "fs", "gs"),
+    ),
+    pc="rip",
+    sp="rsp",
+    frame_pointer="rbp",
+    callee_saved=("rbx", "rbp", "r12", "r13", "r14", "r15"),
+    thread_pointer="fs_base",
+    dtv_offset=8,
+    signal_frame_fault_offset=216,
+    signal_frame_trap_offset=200,
+    address_mask=(1 << 64) - 1,
+    gdb_reads_code=False,
+    call=re.compile(
+        rb"(?:\xe8.{4}|\xff(?:[\x10-\x13\x16\x17\xd0-\xd7]|[\x14\x50-\x57].|\x54..|[\x15\x90-\x97].{4}|\x94.{5}))\Z",
+        re.DOTALL,
+    ),
+)
+
+AARCH64 = Architecture(
+    name="aarch64",
+    elf_machine=183,
+    registers=(*(f"x{number}" for number in range(31)), "sp", "pc", "cpsr"),
+    pc="pc",
+    sp="sp",
+    frame_pointer="x29",
+    callee_saved=tuple(f"x{number}" for number in range(19, 30)),
+    thread_pointer="tpidr",
+    dtv_offset=0,
+    signal_frame_fault_offset=304,
+    signal_frame_trap_offset=None,
+    address_mask=(1 << 48) - 1,
+    gdb_reads_code=True,
+    call=re.compile(rb"(?:[\x94-\x97]|\x3f[\xd6\xd7])\Z"),
+)
+
+BY_MACHINE = {architecture.elf_machine: architecture for architecture in (X86_64, AARCH64)}
+
+
+def host_architecture() -> Architecture:
+    machine = os.uname().machine
+    for architecture in BY_MACHINE.values():
+        if architecture.name == machine:
+            return architecture
+    raise UserError(f"this machine is {machine}, and only x86_64 and aarch64 can be traced. Use `run --no-trace`.")

@@ -1,0 +1,155 @@
+"""Run the program under gdb/MI from its first instruction. This follows exec, but not forks."""
+
+import os
+import re
+import signal
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from crashtriage.model.crash import Frame
+from crashtriage.process.debugger.interactive import prompt
+from crashtriage.process.debugger.mi import Gdb, GdbFailure, Record, console, register_values
+from crashtriage.process.elf.architecture import host_architecture
+from crashtriage.process.elf.format import PF_X
+from crashtriage.process.elf.process_state import CRASH_SIGNALS, Handled, SignalInfo, ThreadState
+from crashtriage.process.launch import procfs
+from crashtriage.process.launch.watcher import StoppedProcess, Watcher, busiest_thread_first
+
+_SETUP = [
+    *(f"-gdb-set {setting}" for setting in ("mi-async on", "confirm off", "auto-solib-add off", "pagination off")),
+    # gdb passes other signals on by itself. `handle all` would also pass over cuda-gdb's kernel faults.
+    console("handle SIGINT stop pass"),
+]
+_SIGINFO_FIELDS = ("si_code", "_sifields._sigfault.si_addr")
+
+
+@dataclass
+class LiveWatcher(Watcher):
+    offer_prompt: bool = False
+    notes: list[str] = field(default_factory=list)
+    _handled: Handled | None = None
+    _reported: bool = False
+
+    def __post_init__(self) -> None:
+        # Attaching to our own waiting child leaves it our environment, terminal and descriptors.
+        self._gdb = Gdb()
+        try:
+            self._gdb.ask_all(_SETUP)
+            self._gdb.ask(f"-target-attach {self.pid}")
+            self._next_stop(self._gdb.timeout)
+            self._gdb.ask("-exec-continue")
+        except GdbFailure:
+            self._gdb.close()
+            raise
+
+    def step(self, timeout: float) -> bool:
+        if self._gdb.pid is None:
+            return super().step(timeout)
+        try:
+            stop = self._next_stop(timeout)
+            self.relay.wait(0)
+            if stop is not None:
+                self._stopped(stop)
+        except GdbFailure as failure:
+            self.notes.append(f"--live ended early, and the program ran on: {failure}")
+            self._gdb.close()
+            self._remove_loader_breakpoints()
+            os.kill(self.pid, signal.SIGCONT)
+        return False
+
+    def _remove_loader_breakpoints(self) -> None:
+        """A gdb that died left them in the dynamic loader, where the next dlopen would be fatal."""
+        with suppress(OSError), open(f"/proc/{self.pid}/mem", "r+b", buffering=0) as memory:
+            for mapping in procfs.mappings(self.pid):
+                if (mapping.flags or 0) & PF_X and os.path.basename(mapping.path).startswith("ld-"):
+                    with open(mapping.path, "rb") as loader:
+                        code = os.pread(loader.fileno(), mapping.end - mapping.start, mapping.offset)
+                    os.pwrite(memory.fileno(), code, mapping.start)
+
+    def _next_stop(self, timeout: float) -> Record | None:
+        deadline = time.monotonic() + timeout
+        while record := self._gdb.events.popleft() if self._gdb.events else self._gdb.next_record(deadline):
+            if record["message"] == "stopped":
+                return record["payload"] or {}
+        return None
+
+    def _stopped(self, stop: Record) -> None:
+        if str(stop.get("reason")).startswith("exited"):
+            self._gdb.close()
+            self.reap(0)
+            return
+        name = stop.get("signal-name", "")
+        number = getattr(signal.Signals, name, 0)
+        resume, self.relay.delivered[number] = "-exec-continue", time.monotonic()
+        if name.startswith("CUDA_EXCEPTION"):
+            self._crashed(self._device_fault(name))
+        elif number in CRASH_SIGNALS:
+            self._signalled(stop["thread-id"], number)
+            resume = console(f"signal {name} &")
+        elif number == signal.SIGSTOP or (
+            number == signal.SIGTSTP and procfs.disposition(self.pid, number) == "default"
+        ):
+            self.relay.follow_stop()
+            resume = console("signal 0 &")
+        self._gdb.ask_all([resume])
+
+    def _signalled(self, gdb_thread: str, number: int) -> None:
+        answers = self._gdb.ask_all([f"-data-evaluate-expression (long)$_siginfo.{name}" for name in _SIGINFO_FIELDS])
+        code, address = (int(answer.get("value", "0")) for answer in answers)
+        info = SignalInfo(number, code, address % (1 << 64))
+        disposition = procfs.disposition(self.pid, number)
+        threads = self._threads()
+        first = threads.pop(gdb_thread)
+        if disposition == "default":
+            self._crashed(StoppedProcess(self.pid, [first, *threads.values()], info, self._handled))
+        elif info.is_fault or self._handled is None:
+            self._handled = info, first.registers
+
+    def _crashed(self, held: StoppedProcess) -> None:
+        if not self._reported:
+            self._reported = True
+            self.on_crash(held)
+            if self.offer_prompt:
+                prompt(self._gdb)
+
+    def _device_fault(self, name: str) -> StoppedProcess:
+        records = self._gdb.ask_all(["-stack-list-frames 0 100"])[0].get("stack", [])
+        frames = [Frame(row.get("func"), file=row.get("file"), line=int(row.get("line", 0)) or None) for row in records]
+        return StoppedProcess(self.pid, list(self._threads().values()), device_fault=(name, frames))
+
+    def _threads(self) -> dict[str, ThreadState]:
+        architecture = host_architecture()
+        rows = sorted(self._gdb.ask("-thread-info")["threads"], key=lambda row: int(row["id"]))
+        listed = self._gdb.ask(f"-data-list-register-names --thread {rows[0]['id']}")["register-names"]
+        wanted = {*architecture.registers, architecture.thread_pointer}
+        names = {number: name for number, name in enumerate(listed) if name in wanted}
+        numbers = " ".join(map(str, names))
+        answers = self._gdb.ask_all(
+            [f"-data-list-register-values --thread {row['id']} --frame 0 x {numbers}" for row in rows]
+        )
+        threads = {}
+        for row, answer in zip(rows, answers, strict=True):
+            registers = register_values(answer, names)
+            kernel_id = re.search(r"(?:LWP|process) (\d+)", row["target-id"])
+            if kernel_id and architecture.pc in registers:
+                threads[row["id"]] = ThreadState(int(kernel_id[1]), registers)
+        return threads
+
+    def hold_tree(self) -> Iterator[StoppedProcess]:
+        order = busiest_thread_first(self.pid)
+        with suppress(GdbFailure, ValueError):
+            os.kill(self.pid, signal.SIGSTOP)
+            if self._next_stop(self._gdb.timeout):
+                yield StoppedProcess(
+                    self.pid, sorted(self._threads().values(), key=lambda thread: order.index(thread.id))
+                )
+
+    def end_tree(self) -> None:
+        procfs.kill_all(self.members())
+        self.close()
+        super().end_tree()
+
+    def close(self) -> None:
+        self._gdb.close()

@@ -1,0 +1,140 @@
+"""What /proc says of a running process."""
+
+import os
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from crashtriage.memory.protocols import Unreadable
+from crashtriage.process.elf import format as elf
+from crashtriage.process.elf.address_space import AddressSpace, Mapping
+from crashtriage.process.elf.architecture import host_architecture
+from crashtriage.process.elf.core_reader import mapped_path
+from crashtriage.process.elf.process_state import ProcessState, SignalInfo, ThreadState
+
+
+def read(pid: int, name: str) -> bytes:
+    """Empty once the process is gone."""
+    try:
+        with open(f"/proc/{pid}/{name}", "rb", buffering=0) as file:
+            return file.readall()
+    except OSError:
+        return b""
+
+
+def status(pid: int) -> dict[str, str]:
+    lines = (line.partition(":") for line in os.fsdecode(read(pid, "status")).split("\n"))
+    return {name: value.strip() for name, _, value in lines}
+
+
+def words(data: bytes) -> list[str]:
+    """Split `cmdline` or `environ`."""
+    return os.fsdecode(data).removesuffix("\0").split("\0") if data else []
+
+
+def variables(environ: bytes) -> dict[str, str]:
+    return {name: value for name, _, value in (word.partition("=") for word in words(environ)) if name}
+
+
+def own_environment() -> dict[str, str]:
+    """As crashtriage was started: Python adds LC_CTYPE to os.environ."""
+    return variables(read(os.getpid(), "environ"))
+
+
+def disposition(thread: int, number: int) -> str:
+    """One of default, caught and ignored."""
+    fields = status(thread)
+    masks = (("caught", "SigCgt"), ("ignored", "SigIgn"))
+    return next((name for name, key in masks if int(fields.get(key) or "0", 16) >> (number - 1) & 1), "default")
+
+
+def threads(pid: int) -> list[int]:
+    try:
+        return sorted(map(int, os.listdir(f"/proc/{pid}/task")), key=lambda thread: (thread != pid, thread))
+    except OSError:
+        return []
+
+
+def _stat(pid: int, name: str = "stat") -> list[bytes]:
+    return read(pid, name).rpartition(b")")[2].split()
+
+
+def processor_time(pid: int) -> int:
+    return sum(map(int, _stat(pid)[11:13]))
+
+
+def is_running(pid: int, thread: int) -> bool:
+    return _stat(pid, f"task/{thread}/stat")[:1] == [b"R"]
+
+
+def has_idle_processor() -> bool:
+    with suppress(OSError, ValueError, IndexError), open("/proc/loadavg") as file:
+        return int(file.read().split()[3].partition("/")[0]) <= (os.cpu_count() or 1)  # the caller is one of them
+    return True
+
+
+def tree(root: int) -> list[int]:
+    found = [root]
+    for pid in found:
+        found += [int(child) for thread in threads(pid) for child in read(pid, f"task/{thread}/children").split()]
+    return found
+
+
+def kill_all(pids: list[int]) -> None:
+    for pid in pids:
+        with suppress(ProcessLookupError, PermissionError):
+            os.kill(pid, signal.SIGKILL)
+
+
+def out_of_memory_kills() -> int:
+    """So far, in this control group or else on the machine."""
+    group = os.fsdecode(read(os.getpid(), "cgroup")).rpartition("::")[2].strip()
+    for path in (f"/sys/fs/cgroup{group}/memory.events", "/sys/fs/cgroup/memory/memory.oom_control", "/proc/vmstat"):
+        with suppress(OSError, KeyError), open(path) as file:
+            return int(dict(line.split() for line in file)["oom_kill"])
+    return 0
+
+
+def parse_mapping(line: bytes) -> Mapping:
+    span, permissions, offset, _, _, *path = line.split(maxsplit=5)
+    start, end = (int(edge, 16) for edge in span.split(b"-"))
+    flags = sum(
+        flag for letter, flag in ((b"r", elf.PF_R), (b"w", elf.PF_W), (b"x", elf.PF_X)) if letter in permissions
+    )
+    return Mapping(start, end, flags, int(offset, 16), mapped_path(path[0]) if path else "")
+
+
+def mappings(pid: int) -> list[Mapping]:
+    return [parse_mapping(line) for line in read(pid, "maps").split(b"\n") if line]
+
+
+class _ProcessMemory:
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor = descriptor
+
+    def read(self, address: int, size: int) -> bytes:
+        try:
+            data = os.pread(self._descriptor, size, address)
+        except (OSError, OverflowError) as error:
+            raise Unreadable from error
+        if len(data) != size:
+            raise Unreadable
+        return data
+
+
+@contextmanager
+def held_state(pid: int, held: list[ThreadState], info: SignalInfo | None) -> Iterator[ProcessState]:
+    """Read through a held thread, since the main one may have exited."""
+    thread = held[0].id
+    for state in held:
+        state.name = os.fsdecode(read(pid, f"task/{state.id}/comm")).strip()
+    mapped = mappings(thread)
+    with open(f"/proc/{thread}/mem", "rb", buffering=0) as memory:
+
+        def places(path: str) -> list[tuple[str, bool]]:
+            deleted = [(f"/proc/{thread}/map_files/{m.start:x}-{m.end:x}", False) for m in mapped if m.path == path]
+            return [(path, False), (f"/proc/{thread}/root{path}", False), *deleted[:1], (f"/proc/{thread}/exe", False)]
+
+        space = AddressSpace(_ProcessMemory(memory.fileno()), mapped, places)
+        name, arguments = os.fsdecode(read(pid, "comm")).strip(), words(read(thread, "cmdline"))
+        yield ProcessState(host_architecture(), pid, name, held, info, space, read(thread, "auxv"), arguments)

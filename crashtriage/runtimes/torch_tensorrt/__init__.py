@@ -1,0 +1,1 @@
+"""Torch-TensorRT, with its TorchScript and Dynamo frontends."""

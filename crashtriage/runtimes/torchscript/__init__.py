@@ -1,0 +1,1 @@
+"""TorchScript: libtorch's IR and its interpreter."""

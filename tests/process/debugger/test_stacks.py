@@ -1,0 +1,105 @@
+"""The fast path gives the frames that plain gdb gives."""
+
+import pytest
+
+from crashtriage.process.debugger.mi import Gdb, quoted
+from crashtriage.signature.names import normalise
+from crashtriage.signature.verdict import triage
+from tests.support import (
+    FIXTURES,
+    PYTHON,
+    analysed,
+    caught,
+    compile_native,
+    functions,
+    gdb_output,
+    masked_error_core,
+    own_core,
+    read,
+)
+
+_PHYSICAL_FRAMES = """python
+frame = gdb.newest_frame()
+while frame:
+    if frame.type() not in (gdb.INLINE_FRAME, gdb.TAILCALL_FRAME):
+        print("pc", frame.pc())
+    frame = frame.older()
+"""
+
+
+def check_against_gdb(program, core, tmp_path):
+    (tmp_path / "script").write_text(_PHYSICAL_FRAMES)
+    output = gdb_output("-x", tmp_path / "script", "-ex", "bt", program, core)
+    crash = analysed(core)
+    theirs = [int(line.split()[1]) for line in output.splitlines() if line.startswith("pc ")]
+    ours = [frame["address"] for frame in crash["frames"] if not frame["inlined"]]
+    assert ours == theirs
+    (pasted,) = read(output)
+    names = {
+        frame.address: frame.function
+        for frame in pasted.frames
+        if frame.module and frame.function and not frame.module.startswith("libc.")
+    }
+    for frame in crash["frames"]:
+        if frame["address"] in names and not names[frame["address"]].startswith("_Z"):
+            assert normalise(frame["function"]) == normalise(names[frame["address"]])
+    assert triage(pasted).signature.id == crash["signature"]["id"]
+
+
+@pytest.mark.parametrize(
+    "mode", ["write_null", "jump_wild", "free_twice", "fail_assertion", "on_threads", "abort_in_parser"]
+)
+def test_native_faults(faults, mode, tmp_path):
+    check_against_gdb(faults, own_core([faults, mode], tmp_path / "core"), tmp_path)
+
+
+def test_stripped_program(tmp_path):
+    program = compile_native(FIXTURES / "faults.c", tmp_path / "bare", "-O1", "-s", "-w", "-pthread")
+    check_against_gdb(program, own_core([program, "write_null"], tmp_path / "core"), tmp_path)
+
+
+@pytest.mark.parametrize("fixture", ["interpreter_fault.py", "tensorrt_freed_weights.py"])
+def test_wheels(fixture, tmp_path):
+    check_against_gdb(PYTHON, own_core([PYTHON, FIXTURES / fixture], tmp_path / "core"), tmp_path)
+
+
+def test_masked_error(tmp_path):
+    check_against_gdb(PYTHON, masked_error_core(PYTHON, tmp_path / "core"), tmp_path)
+
+
+def test_segment_driver(segment_driver, segment_core, tmp_path):
+    check_against_gdb(segment_driver[0], segment_core, tmp_path)
+
+
+def test_debug_info_gives_lines_and_inlined_frames(tmp_path):
+    source = tmp_path / "inline.c"
+    source.write_text(
+        "static inline void inner(volatile int *p) { *p = 1; }\nint *volatile nowhere;\n"
+        "int main() { inner(nowhere); return 0; }\n"
+    )
+    crash = caught(compile_native(source, tmp_path / "inline", "-O2", "-g"))
+    assert [(frame["function"], frame["line"], frame["inlined"]) for frame in crash["frames"]] == [
+        ("inner", 1, True),
+        ("main", 3, False),
+    ]
+
+
+def test_callers_of_generated_code_are_found(tmp_path):
+    source = tmp_path / "jit.c"
+    source.write_text(
+        "#include <string.h>\n#include <sys/mman.h>\n"
+        "int main() { void *code = mmap(0, 4096, 7, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);\n"
+        '  memcpy(code, "\\x6a\\x00\\x6a\\x07\\x0f\\x0b", 6); ((void (*)(void))code)(); return 0; }\n'
+    )
+    crash = caught(compile_native(source, tmp_path / "jit", "-O1"), status=132)
+    assert functions(crash) == [None, "main"]
+    assert crash["frames"][1]["scanned"]
+
+
+def test_text_cannot_leave_an_mi_argument(tmp_path):
+    folder = tmp_path / 'a "b"\\\n-gdb-exit é'
+    folder.mkdir()
+    gdb = Gdb()
+    gdb.ask(f"-environment-cd {quoted(str(folder))}")
+    assert gdb.ask("-environment-pwd")["cwd"] == str(folder)
+    gdb.close()
