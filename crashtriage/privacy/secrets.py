@@ -69,33 +69,45 @@ _SHORTEST_SECRET = 6
 
 
 def scrub(crash: Crash) -> Crash:
-    variables = crash.environment.variables
-    known = _secret_values(variables) | _own_secret_values()
-    known.update(_option_values(crash.command), _option_values(crash.process.arguments))
-    # Programs also print their secrets with no label.
-    secrets = sorted(
-        (value for value in known if len(value) >= _SHORTEST_SECRET and not _PATH.fullmatch(value)),
-        key=len,
-        reverse=True,
-    )
+    return Scrubber(crash).crash()
 
-    def change(field: str, text: str) -> str:
+
+class Scrubber:
+    """Knows the secrets of one crash, and takes them out of it and of any text that was made from it."""
+
+    def __init__(self, crash: Crash) -> None:
+        self._crash = crash
+        known = _secret_values(crash.environment.variables) | _own_secret_values()
+        known.update(_option_values(crash.command), _option_values(crash.process.arguments))
+        # Programs also print their secrets with no label.
+        self._secrets = sorted(
+            (value for value in known if len(value) >= _SHORTEST_SECRET and not _PATH.fullmatch(value)),
+            key=len,
+            reverse=True,
+        )
+
+    def text(self, text: str) -> str:
+        return self._field("text", text)
+
+    def crash(self) -> Crash:
+        crash = self._crash
+        variables = crash.environment.variables
+        environment = replace(
+            crash.environment,
+            variables={name: value for name, value in variables.items() if _is_allowed(name)},
+            private_names=[*crash.environment.private_names, *filter(None, map(variables.get, _IDENTITY_VARIABLES))],
+        )
+        process = replace(crash.process, arguments=_without_option_values(crash.process.arguments))
+        command = _without_option_values(crash.command)
+        return map_strings(replace(crash, environment=environment, process=process, command=command), self._field)
+
+    def _field(self, field: str, text: str) -> str:
         if field in _SYMBOLS:
             return printable(text)
-        for secret in secrets:
+        for secret in self._secrets:
             text = text.replace(secret, REDACTED)
-        text = text if field == "source" and text == crash.source else scrub_text(text)
+        text = text if field == "source" and text == self._crash.source else scrub_text(text)
         return printable(_rewritten(text, _TENSOR_PATTERNS) if field in _MAY_SHOW_TENSORS else text)
-
-    environment = replace(
-        crash.environment,
-        variables={name: value for name, value in variables.items() if _is_allowed(name)},
-        private_names=[*crash.environment.private_names, *filter(None, map(variables.get, _IDENTITY_VARIABLES))],
-    )
-    process = replace(crash.process, arguments=_without_option_values(crash.process.arguments))
-    return map_strings(
-        replace(crash, environment=environment, process=process, command=_without_option_values(crash.command)), change
-    )
 
 
 def _secret_values(variables: Mapping[str, str]) -> set[str]:
