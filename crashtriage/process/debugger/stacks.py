@@ -1,6 +1,7 @@
 """Every thread's native stack: gdb unwinds a snapshot, and the libraries' own symbols name the frames."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from crashtriage.common.demangle import demangle
@@ -73,9 +74,7 @@ class StackCapture:
 
     def run(self) -> Stacks:
         stacks = self._unwind(self._state.threads)
-        # A handler on an alternate stack hides the interrupted one until gdb has passed the signal frame.
-        interrupted = [stack[-1] for stack in stacks if any(entry.function == SIGNAL_FRAME for entry in stack)]
-        if sum(self._extend(entry) for entry in interrupted):
+        while self._add_interrupted_stacks(stacks):
             stacks = self._unwind(self._state.threads)
         resumed = self._resume_after_gap(stacks[0])
         notes = []
@@ -91,11 +90,18 @@ class StackCapture:
             entry.frame.scanned = True
         return Stacks([stacks[0] + resumed, *stacks[1:]], notes)
 
-    def _extend(self, entry: Unwound) -> bool:
-        try:
-            return self._snapshot.add_stack(entry.stack_pointer())
-        except Unreadable:
-            return False
+    def _add_interrupted_stacks(self, stacks: list[list[Unwound]]) -> bool:
+        """A handler on an alternate stack, such as faulthandler's, hides the stack that it interrupted.
+
+        The signal frame says where that is. gdb cannot: it drops a frame whose unwind rules read the absent stack.
+        """
+        offset = self._state.architecture.signal_frame_sp_offset
+        added = False
+        for trampoline in (entry for stack in stacks for entry in stack if entry.function == SIGNAL_FRAME):
+            with suppress(Unreadable):
+                saved = self._space.read(trampoline.stack_pointer() + offset, 8)
+                added |= self._snapshot.add_stack(int.from_bytes(saved, "little"))
+        return added
 
     def _unwind(self, threads: list[ThreadState], first: int = 0) -> list[list[Unwound]]:
         self._unwinder.load(self._snapshot, threads, self._state.architecture)

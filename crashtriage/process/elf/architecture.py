@@ -21,7 +21,8 @@ class Architecture:
     callee_saved: tuple[str, ...]
     thread_pointer: str
     dtv_offset: int  # from the thread pointer to glibc's table of thread-local blocks
-    signal_frame_fault_offset: int  # from the signal trampoline's stack pointer to the fault address,
+    signal_frame_sp_offset: int  # from the signal trampoline's stack pointer to the interrupted code's,
+    signal_frame_fault_offset: int  # to the fault address,
     signal_frame_trap_offset: int | None  # and to the trap number, where only a page fault sets that address
     address_mask: int  # clears pointer authentication bits
     gdb_reads_code: bool  # it takes a frame whose instruction is unreadable for a stub, and ignores its unwind rules
@@ -47,6 +48,7 @@ X86_64 = Architecture(
     callee_saved=("rbx", "rbp", "r12", "r13", "r14", "r15"),
     thread_pointer="fs_base",
     dtv_offset=8,
+    signal_frame_sp_offset=160,
     signal_frame_fault_offset=216,
     signal_frame_trap_offset=200,
     address_mask=(1 << 64) - 1,
@@ -67,6 +69,7 @@ AARCH64 = Architecture(
     callee_saved=tuple(f"x{number}" for number in range(19, 30)),
     thread_pointer="tpidr",
     dtv_offset=0,
+    signal_frame_sp_offset=560,
     signal_frame_fault_offset=304,
     signal_frame_trap_offset=None,
     address_mask=(1 << 48) - 1,

@@ -103,3 +103,30 @@ def test_text_cannot_leave_an_mi_argument(tmp_path):
     gdb.ask(f"-environment-cd {quoted(str(folder))}")
     assert gdb.ask("-environment-pwd")["cwd"] == str(folder)
     gdb.close()
+
+
+_REALIGNING_FUNCTION = r"""
+#include <signal.h>
+#include <stdlib.h>
+static void again(int number) { raise(number); }
+// An over-aligned local beside one of variable size makes the unwind rules read the stack, as AVX kernels' do.
+__attribute__((noinline)) int realigned(volatile int *pointer, int size) {
+  volatile char aligned[64] __attribute__((aligned(64))), variable[size];
+  aligned[0] = variable[0] = 1;
+  return *pointer;
+}
+int main(int count, char **words) {
+  stack_t stack = {.ss_sp = malloc(1 << 16), .ss_size = 1 << 16};
+  struct sigaction action = {.sa_handler = again, .sa_flags = SA_ONSTACK | SA_NODEFER | SA_RESETHAND};
+  sigaltstack(&stack, 0);
+  sigaction(SIGSEGV, &action, 0);
+  return realigned((int *)16, count) + 1;
+}
+"""
+
+
+def test_a_handler_on_an_alternate_stack_over_a_function_that_realigns_its_own(tmp_path):
+    (tmp_path / "realign.c").write_text(_REALIGNING_FUNCTION)
+    program = compile_native(tmp_path / "realign.c", tmp_path / "realign", "-O0")
+    for crash in (caught(program, options=["--core", tmp_path / "core"]), analysed(tmp_path / "core")):
+        assert (functions(crash), crash["fault"]["address"]) == (["realigned", "main"], 16)
