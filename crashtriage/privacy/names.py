@@ -4,94 +4,94 @@ import getpass
 import os
 import platform
 import re
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from crashtriage.model.case import Case
-from crashtriage.privacy.strings import map_strings
+from crashtriage.privacy.addresses import host_names, ip_addresses, without_addresses
+from crashtriage.privacy.strings import SYMBOLS, map_strings, word_set
+from crashtriage.privacy.typeable import typeable
 
-_HOME = re.compile(
-    r"(?:(?<![\w.])(?:/[\w.-]{1,40}){0,3}?/(?:home\d?|[Uu]sers)/|[A-Z]:\\Users\\)([\w.@-]{1,64})|(?<![\w./])/root(?![\w.-]|/gpgpu)"
+_USER = r"(?P<user>[\w@-](?:[\w.@-]{0,62}\w)?)"
+# /home/anna, /nfs/site/home2/anna, /Users/anna, C:\Users\anna, and root's. NVIDIA's own builds are under /root/gpgpu.
+_HOME_FOLDER = re.compile(
+    rf"(?:(?<![\w.~/-])(?:/[\w.-]{{1,40}}){{0,8}}?/(?:home[\ds]?|Users)/|[A-Z]:\\+Users\\+){_USER}"
+    r"|(?<![\w./~])/root(?![\w.-]|/gpgpu)"
 )
-_HOSTS = re.compile(
-    r"(?i:\bhost(?:name)? *[:=] *)([\w.-]{1,64})|^(?:\(\w+\) )?\[?([\w.-]{1,64})@([\w.-]{1,64})[: ]"
-    r"|\[([A-Za-z][\w.-]{1,63}):\d{3,} ?(?::\d+)*\]"
-    r"|^([A-Za-z][\w.-]{1,63}):\d+:\d+ \[\d+\] NCCL",
-    re.MULTILINE,
-)
-_REPLACEMENTS = [
-    (re.compile(r"(?<![\w.+-])[\w.+-]{1,64}@[a-z][\w-]{0,63}(?:\.[a-z][\w-]{1,63}){1,6}\b(?![.\d(])"), "<email>"),
-    (
-        re.compile(
-            r"(?<![\w.-])(?:[a-z][\w-]{0,63}\.){1,6}(?:internal|corp|lan|intranet|localdomain)(?:\.[a-z]{2,30}){0,3}(?![\w./(-])"
-        ),
-        "<host>",
-    ),
-    # Versions have four numbers too, so an address must be in a private range or have a port.
-    (
-        re.compile(
-            r"(?<![\w.-])(?:(?:192\.168|172\.(?:1[6-9]|2\d|3[01]))(?:\.\d{1,3}){2}|(?!127\.)\d{1,3}(?:\.\d{1,3}){3}(?=\]?:\d))(?![\w.])"
-        ),
-        "<address>",
-    ),
-    (re.compile(r"(?:(?<=://)|(?<=ip=)|(?<=addr=)|(?<=addr )|(?<=@))(?!127\.)\d{1,3}(?:\.\d{1,3}){3}"), "<address>"),
-]
+# Other folders that are named after a user: /lustre/ml/users/anna, /tmp/torchinductor_anna, /tmp/pytest-of-anna
+_USERS_FOLDER = re.compile(rf"(?P<parent>/(?:users?|people|u|home[\ds]?|Users)/|/torchinductor_|/pytest-of-){_USER}")
 # Hiding these would garble a report and protect no one.
-_ANONYMOUS = frozenset(
-    (
-        "root",
-        "user",
-        "ubuntu",
-        "debian",
-        "admin",
-        "localhost",
-        "nvidia",
-        "torch",
-        "python",
-        "cuda",
-        "runner",
-        "127.0.0.1",
-    )
+_ANONYMOUS = word_set(
+    "address admin cache cpu cuda debian email false host localhost name none nvidia python root runner self torch "
+    "true ubuntu user"
 )
-_SYMBOLS = frozenset(
-    ("function", "id", "build_id", "sha256", "kind", "origin", "category", "link", "component", "features")
-)
+_COMMAND_FIELDS = (".next_steps",)
 
 
 def anonymised(case: Case) -> Case:
-    names = {*case.crash.environment.private_names, platform.node(), os.path.expanduser("~")}
-    with suppress(KeyError, OSError):
-        names.add(getpass.getuser())
+    """All the text of a case, conclusions as well as evidence, fit to be posted."""
+    return map_strings(case, _Anonymiser(case).hide)
+
+
+class _Anonymiser:
+    """Reads the whole case first, so that a name which one line gives away is hidden in all the others."""
+
+    def __init__(self, case: Case) -> None:
+        environment = case.crash.environment
+        texts = [*_free_text(case), " ".join(case.crash.command), " ".join(case.crash.process.arguments)]
+        names = {*environment.private_names, *_own_names()}
+        for text in texts:
+            names.update(match["user"] for match in _HOME_FOLDER.finditer(text) if match["user"])
+            names.update(match["user"] for match in _USERS_FOLDER.finditer(text))
+            names.update(host_names(text))
+        versions = environment.versions.values()
+        self._addresses = names.union(*(ip_addresses(text, versions) for text in texts)) - {"127.0.0.1"}
+        homes = [name.rstrip("/") for name in names if name.startswith("/") and name.count("/") > 1]
+        self._homes = re.compile(rf"{_any_of(homes)}(?![\w-]|\.\w)")
+        self._names = re.compile(rf"(?<![A-Za-z0-9]){_any_of(_telling_words(names))}(?![A-Za-z0-9])")
+
+    def hide(self, field: str, text: str) -> str:
+        if field in SYMBOLS:
+            return text
+        text = _HOME_FOLDER.sub("~", self._homes.sub("~", text))
+        text = without_addresses(text, self._addresses)
+        text = self._names.sub("<name>", _USERS_FOLDER.sub(_without_user, text))
+        return typeable(text) if field.endswith(_COMMAND_FIELDS) else text
+
+
+def _free_text(case: Case) -> set[str]:
+    texts = set()
 
     def collect(field: str, text: str) -> str:
-        if field not in _SYMBOLS:
-            names.update(match[1] for match in _HOME.finditer(text) if match[1])
-            names.update(
-                name for match in _HOSTS.finditer(text) for name in match.groups() if name and not _is_file(name)
-            )
+        if field not in SYMBOLS:
+            texts.add(text)
         return text
 
     map_strings(case, collect)
-    homes = sorted(
-        (name.rstrip("/") for name in names if name.startswith("/") and name.count("/") > 1), key=len, reverse=True
-    )
-    words = {part for name in names if not name.startswith("/") for part in (name, name.partition(".")[0])}
-    words = {word for word in words if len(word) > 2 and not word.isdecimal() and word.lower() not in _ANONYMOUS}
-    anyone = re.compile(
-        rf"(?<![A-Za-z0-9])(?:{'|'.join(map(re.escape, sorted(words, key=len, reverse=True)))})(?![A-Za-z0-9])"
-    )
-
-    def hide(field: str, text: str) -> str:
-        if field in _SYMBOLS:
-            return text
-        for home in homes:
-            text = re.sub(re.escape(home) + r"(?![\w.-])", "~", text) if home in text else text
-        text = _HOME.sub("~", text)
-        for pattern, replacement in _REPLACEMENTS:
-            text = pattern.sub(replacement, text)
-        return anyone.sub("<name>", text) if words else text
-
-    return map_strings(case, hide)
+    return texts
 
 
-def _is_file(name: str) -> bool:
-    return name.endswith((".cpp", ".cc", ".c", ".h", ".py", ".cu", ".hpp"))
+def _own_names() -> Iterator[str]:
+    yield platform.node()
+    yield os.path.expanduser("~")
+    with suppress(KeyError, OSError):
+        yield getpass.getuser()
+
+
+def _telling_words(names: set[str]) -> Iterator[str]:
+    """Each name, and a host's without its domain."""
+    for name in names:
+        for word in (name, name.partition(".")[0]):
+            is_a_name = len(word) > 2 and not word.startswith("/") and any(map(str.isalpha, word))
+            if is_a_name and word.lower() not in _ANONYMOUS:
+                yield word
+
+
+def _without_user(match: re.Match[str]) -> str:
+    return match[0] if match["user"] in _ANONYMOUS or match["user"].isdecimal() else f"{match['parent']}<name>"
+
+
+def _any_of(words: Iterable[str]) -> str:
+    """A pattern that prefers the longest word, and matches nothing if there is none."""
+    choices = "|".join(map(re.escape, sorted(words, key=len, reverse=True)))
+    return f"(?:{choices})" if choices else "(?!)"

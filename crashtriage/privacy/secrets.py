@@ -1,75 +1,39 @@
 """Take credentials and tensor values out of a crash, before it is stored."""
 
-import itertools
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from functools import cache
+from functools import cache, lru_cache
+from urllib.parse import quote
 
 from crashtriage.common.printable import printable
 from crashtriage.model.crash import Crash
-from crashtriage.privacy.strings import map_strings
+from crashtriage.privacy import variables
+from crashtriage.privacy.labels import labelled_secrets, looks_generated
+from crashtriage.privacy.places import BETWEEN_ARGUMENTS, placed_secrets, private_key_lines
+from crashtriage.privacy.strings import SYMBOLS, Span, map_strings
+from crashtriage.privacy.tensors import without_tensor_values
+from crashtriage.privacy.tokens import random_tokens
 
 REDACTED = "<redacted>"
-_ALLOWED_VARIABLES = re.compile(
-    r"(CUDA|CUDNN|CUBLAS|NCCL|TORCH|TORCHTRT|TORCHDYNAMO|TORCHINDUCTOR|PYTORCH|TRT|TENSORRT|OMP|MKL|KMP|MALLOC)_[A-Z0-9_]+"
-    r"|NVIDIA_(\w+_VERSION|VISIBLE_DEVICES|TF32_OVERRIDE)|LD_(LIBRARY_PATH|PRELOAD)|GLIBC_TUNABLES|PYTHON(PATH|MALLOC)"
-    r"|(LOCAL_)?(RANK|WORLD_SIZE)"
-)
-_ADDRESS_VARIABLE = re.compile(r"_(ADDR|HOST|HOSTID|URL|COMM_ID)$")
-_IDENTITY_VARIABLES = ("USER", "LOGNAME", "SUDO_USER", "HOME", "HOSTNAME", "SLURMD_NODENAME", "MASTER_ADDR")
-_SECRET_WORD = (
-    r"(?:token|secret|passw(?:or)?d|passphrase|credentials?|cookie|authorization|(?<![a-z])(?:auth|pat|sig)|(?-i:(?<=_)PASS)|(?<=-)pass"
-    r"|(?:api|access|private|secret|license|account|auth|session|client|wandb|ngc)[-_ ]?key(?:[-_]?id)?"
-    r"|(?<=[-_])(?:key|pwd)|amz-signature)"
-)
-_SECRET_VARIABLE = re.compile(
-    r"(?i)token(?!iz)|secret|passw|credential|key(?!ring|map|board)|auth(?!or_)|cookie|_pat$|_pass$|_pwd$|dsn"
-)
-_SECRET_OPTION = re.compile(rf"(?i)--?[\w-]{{0,40}}{_SECRET_WORD}")
-_VALUE = r"""(?:"[^"\n]{1,2000}"|'[^'\n]{1,2000}'|(?:(?:Bearer|Basic|Token) +)?[^\s"'&<][^\s"'&]*)"""
-_KEEP_LABEL = rf"\1{REDACTED}"
-# Each pattern is tried only on text that has one of its words.
-_RULES = [
-    (("://",), r"(://)[^\s/]{1,2000}(?=@)", _KEEP_LABEL),
-    (
-        ("token", "secret", "pass", "credential", "cookie", "auth", "key", "pwd", "pat", "sig"),
-        rf"""(?i)({_SECRET_WORD}\\?["']?(?: ?= ?|: +|:(?=["']))"""
-        rf"""|(?<![\w-])--?[\w-]{{0,40}}{_SECRET_WORD} +(?!-))(?![=:]){_VALUE}""",
-        _KEEP_LABEL,
-    ),
-    (("key=",), r"([?&]key=)[^\s&]+", _KEEP_LABEL),
-    (("bearer ", "basic "), r"(?i)(\bbearer +|authorization: basic +)[\w.~+/=-]{8,}", _KEEP_LABEL),
-    (("-u ", "--user "), r"((?:-u|--user) +[\w.@-]{1,100}:)\S+", _KEEP_LABEL),
-    (
-        ("hf_", "gh", "github_pat", "glpat", "sk-", "xox", "nvapi", "akia", "asia", "aiza", "eyj", "pypi-", "npm_"),
-        r"(?<![\w-])(?:(?:hf|gh[pousr]|npm)_[A-Za-z0-9]{16,}|(?:github_pat_|glpat-|sk-|xox[a-z]-|nvapi-|pypi-|AIza)[\w-]{16,}"
-        r"|A[KS]IA[A-Z0-9]{16}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)",
-        REDACTED,
-    ),
-    (("private key",), r"(?s)(-----BEGIN [A-Z ]{0,30}PRIVATE KEY-----).*", _KEEP_LABEL),
-]
-_NUMBER = r"-?(?:\d{1,30}\.\d{0,30}(?:e[-+]?\d{1,3})?|nan|inf)"
-_TENSOR_RULES = [
-    (("type{",), r"(?s)(value=)(?:(?!value=).){0,4000}?\[ ?(\w+Type\{[\d,]*\}) ?\]", r"\1<\2>"),
-    (("value={",), r"(value=)\{[^{}]{1,60}\}", r"\1<Tensor>"),
-    (("tensor(", "array("), r"\b(tensor|array)\((?:\[[^()]*|-?\d[\d.e+-]*)", r"\1(..."),
-    ((".",), rf"(?<![\w.])(?:{_NUMBER}f?[\s,\[\]]{{1,12}}){{3,}}(?:{_NUMBER})?", "<values> "),
-    ((".",), rf"^[\s\[]{{0,40}}{_NUMBER}(?:[\s,]{{1,12}}{_NUMBER})?[\],]{{0,9}}$", "<values>"),
-]
-_SECRET_PATTERNS, _TENSOR_PATTERNS = (
-    [(words, re.compile(pattern), new) for words, pattern, new in rules] for rules in (_RULES, _TENSOR_RULES)
-)
-_MAY_SHOW_TENSORS = frozenset(("log_tail", "earlier_errors", "line", "message", "text", "expression", "ir", "name"))
-_KEY_MATERIAL = re.compile(r"[A-Za-z0-9+/]{60,}={0,2}")
-_SYMBOLS = frozenset(("function", "module", "build_id", "sha256", "id", "kind", "origin", "time"))
+
+# A shorter value is hidden where it is labelled, but elsewhere it would match by chance.
+_SHORTEST_KNOWN = 6
+# A value that names where a secret is kept, as GOOGLE_APPLICATION_CREDENTIALS does.
 _PATH = re.compile(r"/[a-z]+(/[\w.@-]+)+")
-_SHORTEST_SECRET = 6
+# Rows of numbers in these are options, not tensors.
+_WITHOUT_TENSORS = frozenset(("Crash.command", "Crash.settings", "Process.arguments", "Environment.variables"))
+_OPTION_OR_VARIABLE = re.compile(r"(?:[\w.-]+=|-\w)?")
 
 
 def scrub(crash: Crash) -> Crash:
     return Scrubber(crash).crash()
+
+
+def scrub_text(text: str) -> str:
+    """For text that belongs to no crash."""
+    return _redacted(text, _secrets_in(text))
 
 
 class Scrubber:
@@ -77,96 +41,93 @@ class Scrubber:
 
     def __init__(self, crash: Crash) -> None:
         self._crash = crash
-        known = _secret_values(crash.environment.variables) | _own_secret_values()
-        known.update(_option_values(crash.command), _option_values(crash.process.arguments))
-        # Programs also print their secrets with no label.
-        self._secrets = sorted(
-            (value for value in known if len(value) >= _SHORTEST_SECRET and not _PATH.fullmatch(value)),
-            key=len,
-            reverse=True,
-        )
-
-    def text(self, text: str) -> str:
-        return self._field("text", text)
+        self._known = _known_secrets(crash)
 
     def crash(self) -> Crash:
-        crash = self._crash
-        variables = crash.environment.variables
+        crash, environment = self._crash, self._crash.environment
         environment = replace(
-            crash.environment,
-            variables={name: value for name, value in variables.items() if _is_allowed(name)},
-            private_names=[*crash.environment.private_names, *filter(None, map(variables.get, _IDENTITY_VARIABLES))],
+            environment,
+            variables=variables.allowed(environment.variables),
+            private_names=[*environment.private_names, *variables.identities(environment.variables)],
         )
-        process = replace(crash.process, arguments=_without_option_values(crash.process.arguments))
-        command = _without_option_values(crash.command)
+        process = replace(crash.process, arguments=_redacted_arguments(crash.process.arguments))
+        command = _redacted_arguments(crash.command)
         return map_strings(replace(crash, environment=environment, process=process, command=command), self._field)
 
+    def text(self, text: str) -> str:
+        return self._field("", text)
+
     def _field(self, field: str, text: str) -> str:
-        if field in _SYMBOLS:
+        if field in SYMBOLS:
             return printable(text)
-        for secret in self._secrets:
-            text = text.replace(secret, REDACTED)
-        text = text if field == "source" and text == self._crash.source else scrub_text(text)
-        return printable(_rewritten(text, _TENSOR_PATTERNS) if field in _MAY_SHOW_TENSORS else text)
+        text = _redacted(text, [*_secrets_in(text), *self._known_in(text)])
+        if field not in _WITHOUT_TENSORS:
+            text = without_tensor_values(text)
+        return printable(text)
+
+    def _known_in(self, text: str) -> Iterator[Span]:
+        for secret in self._known:
+            if secret in text:
+                yield from (match.span() for match in re.finditer(_pattern_of(secret), text))
 
 
-def _secret_values(variables: Mapping[str, str]) -> set[str]:
-    return {value for name, value in variables.items() if _SECRET_VARIABLE.search(name)}
+def _pattern_of(secret: str) -> str:
+    """A password that is a plain word or number must not take a bite out of a longer one."""
+    if secret.isalpha():
+        return rf"(?<![A-Za-z]){secret}(?![a-z])"
+    if secret.isdigit():
+        return rf"(?<!\d){secret}(?!\d)"
+    return re.escape(secret)
+
+
+def _known_secrets(crash: Crash) -> set[str]:
+    """Programs also print their secrets with no label, so one that is recognised once is hidden everywhere."""
+    values = {*variables.secret_values(crash.environment.variables), *variables.secret_values(crash.settings)}
+    values |= _own_secret_values()
+    for arguments in (crash.command, crash.process.arguments):
+        for argument, spans in zip(arguments, _secrets_by_argument(arguments), strict=True):
+            values.update(argument[start:end] for start, end in spans)
+    for line in crash.log_tail:
+        values.update(filter(looks_generated, (line[start:end] for start, end in _secrets_in(line))))
+    values = {value for value in values if len(value) >= _SHORTEST_KNOWN and not _PATH.fullmatch(value)}
+    in_urls = {quote(value, safe="", errors="replace") for value in values}
+    return values | in_urls | set(private_key_lines(crash.log_tail))
 
 
 @cache
 def _own_secret_values() -> set[str]:
     """A launcher script may have printed one that the crashed process never had."""
-    return _secret_values(os.environ)
+    return set(variables.secret_values(os.environ))
 
 
-def _is_allowed(name: str) -> bool:
-    return (
-        bool(_ALLOWED_VARIABLES.fullmatch(name))
-        and not _SECRET_VARIABLE.search(name)
-        and not _ADDRESS_VARIABLE.search(name)
-    )
+@lru_cache(maxsize=4096)
+def _secrets_in(text: str) -> tuple[Span, ...]:
+    return (*labelled_secrets(text), *placed_secrets(text), *random_tokens(text))
 
 
-def _option_values(arguments: list[str]) -> list[str]:
-    values = [value for option, value in itertools.pairwise(arguments) if _SECRET_OPTION.fullmatch(option)]
-    pairs = (argument.partition("=") for argument in arguments)
-    values += [value for name, _, value in pairs if _SECRET_OPTION.fullmatch("-" + name.lstrip("-"))]
-    return [value for value in values if value and not value.startswith("--")]
+def _secrets_by_argument(arguments: list[str]) -> Iterator[list[Span]]:
+    """The whole command is searched, since one argument can give away the next."""
+    spans = _secrets_in(BETWEEN_ARGUMENTS.join(arguments))
+    offset, previous = 0, ""
+    for argument in arguments:
+        own = [(start - offset, end - offset) for start, end in spans if 0 <= start - offset < len(argument)]
+        # A value runs to the end of its argument, spaces and all, unless the argument is a script.
+        if own and not re.fullmatch(r"-[a-z]*c", previous) and _OPTION_OR_VARIABLE.fullmatch(argument, 0, min(own)[0]):
+            own = [(min(own)[0], len(argument))]
+        yield own
+        offset, previous = offset + len(argument) + 1, argument
 
 
-def _without_option_values(arguments: list[str]) -> list[str]:
-    values = set(_option_values(arguments))
-    cleaned = []
-    for previous, argument in zip(["", *arguments], arguments, strict=False):
-        name, _, value = argument.partition("=")
-        if argument in values and _SECRET_OPTION.fullmatch(previous):
-            argument = REDACTED
-        elif value in values:
-            argument = f"{name}={REDACTED}"
-        elif previous in ("-u", "--user") and re.fullmatch(r"[\w.@-]+:[^\d].*", argument):
-            argument = f"{argument.partition(':')[0]}:{REDACTED}"
-        cleaned.append(argument)
-    return cleaned
+def _redacted_arguments(arguments: list[str]) -> list[str]:
+    return list(map(_redacted, arguments, _secrets_by_argument(arguments)))
 
 
-def scrub_text(text: str) -> str:
-    if (
-        len(text) >= 60
-        and _KEY_MATERIAL.fullmatch(text)
-        and not text.startswith("/")
-        and not text.islower()
-        and not text.isupper()
-    ):
-        return REDACTED
-    return _rewritten(text, _SECRET_PATTERNS)
-
-
-def _rewritten(text: str, rules: Iterable[tuple[tuple[str, ...], re.Pattern[str], str]]) -> str:
-    lower = text.lower()
-    for words, pattern, replacement in rules:
-        for word in words:
-            if word in lower:
-                text = pattern.sub(replacement, text)
-                break
-    return text
+def _redacted(text: str, spans: Iterable[Span]) -> str:
+    """Spans that overlap become one mark."""
+    pieces: list[str] = []
+    position = 0
+    for start, end in sorted(spans):
+        if start > position or not pieces:
+            pieces += [text[position:start], REDACTED]
+        position = max(position, end)
+    return "".join(pieces) + text[position:]

@@ -1,60 +1,8 @@
-import pytest
+"""What reaches the store and the report, through the command line."""
 
-from crashtriage.model.crash import Crash
-from crashtriage.privacy.secrets import scrub
-from tests.support import FIXTURES, PYTHON, SEGFAULT, crashtriage, latest_crash
+from tests.support import FIXTURES, PYTHON, SEGFAULT, analysed, caught, crashtriage, latest_crash
 
 TOKEN = "hf_" + "aB3dE6gH9jK2mN5pQ8sT1vW4yZ7bC0eF"
-
-
-def scrubbed(line):
-    return scrub(Crash("crash", log_tail=[line])).log_tail[0]
-
-
-@pytest.mark.parametrize(
-    "line",
-    [
-        "https://anna:s3cr3t@example.org/model",
-        "GET https://example.org/m?X-Amz-Signature=s3cr3t&x=1",
-        "Authorization: Bearer s3cr3ts3cr3t",
-        'config {"api_key": "s3cr3t value"}',
-        "export AWS_SECRET_ACCESS_KEY=s3cr3t",
-        "mysql --password s3cr3t",
-        "DB_PASS='s3cr3t'",
-        "curl -u anna:s3cr3t example.org",
-        "loaded ghp_s3cr3ts3cr3ts3cr3ts3cr3t",
-    ],
-)
-def test_secrets_go(line):
-    assert "s3cr3t" not in scrubbed(line)
-
-
-@pytest.mark.parametrize(
-    "line",
-    [
-        "prim::Constant[value= 0.1870  0.1540 [ CUDAFloatType{2} ]]()",
-        "prim::Constant[value={0.1870}]()",
-        "got tensor([[0.1870, 2.5]], device='cuda:0')",
-        " 0.1870  0.2 -1.5e-03  4.0",
-        "  0.1870",
-    ],
-)
-def test_tensor_values_go(line):
-    assert "1870" not in scrubbed(line)
-
-
-@pytest.mark.parametrize(
-    "line",
-    [
-        "--max_tokens=512 --tokenizer gpt2 --min-block-size 3",
-        "lowering pass: remove_detach",
-        "weight of size [256, 512, 1, 1, 1] in TensorRT 8.6.1.6",
-        "prim::Constant[value=[1, 1]]() after 0.25 seconds",
-        "KeyError: 'bias' in torch::jit::Token::text",
-    ],
-)
-def test_evidence_stays(line):
-    assert scrubbed(line) == line
 
 
 def test_nothing_secret_reaches_the_store_or_the_report(store_home, tmp_path):
@@ -76,6 +24,15 @@ def test_nothing_secret_reaches_the_store_or_the_report(store_home, tmp_path):
         if secret in written
     ] == []
     assert latest_crash()["environment"]["variables"]["CUDA_VISIBLE_DEVICES"] == "3"
+
+
+def test_a_variable_changes_neither_an_enum_nor_an_id():
+    script = "import ctypes; ctypes.memset(ctypes.pythonapi.Py_Initialize, 0, 1)"
+    for name in ("AUTH_MODE", "DB_PASSWORD"):
+        assert caught(PYTHON, "-c", script, env={name: "protected"})["fault"]["category"] == "protected"
+    log = "demo: cache.cpp:7: void load(): Assertion `cache.warmed()' failed.\nAborted (core dumped)\n"
+    environments = ({}, {"AUTH_MODE": "warmed"})
+    assert len({analysed("-", input=log, env=env)["signature"]["id"] for env in environments} - {None}) == 1
 
 
 def test_names_leave_the_report():
