@@ -8,11 +8,13 @@ from pathlib import Path
 import msgspec
 
 from crashtriage.common.errors import UserError
-from crashtriage.store.files import cache_home, write_atomically
+from crashtriage.store.errors import unreadable
+from crashtriage.store.files import cache_home, json_files, write_atomically
 from crashtriage.store.records import Summary, read_summary, rules_fingerprint
 
 # Records never change, except by damage. In larger folders that shows when one is opened, as a stat each is too slow.
 _MOST_CHECKED = 1000
+_SHARDS = "0123456789abcdef"  # a record lies in the folder that its first digit names
 
 
 class _Row(msgspec.Struct, array_like=True, gc=False):
@@ -34,11 +36,19 @@ class Index:
     def path_of(self, name: str) -> Path:
         return self._records / name[0] / name
 
+    def files(self) -> list[Path]:
+        """Every record that can be seen, whole or not."""
+        paths: list[Path] = []
+        for shard in _SHARDS:
+            with suppress(OSError):  # `read` reports it
+                paths += [self._records / shard / name for name in json_files(self._records / shard)]
+        return paths
+
     def read(self, fresh: dict[str, Summary]) -> dict[str, Summary]:
         """By file name, the fullest record of each crash. `fresh` has those that this process has just written."""
         self.problems = []
         summaries: dict[str, Summary] = {}
-        for shard in "0123456789abcdef":
+        for shard in _SHARDS:
             rows = self._shard(shard, fresh)
             fullest = {row.summary.id: name for name, row in rows.items()}
             summaries.update({name: rows[name].summary for name in fullest.values()})
@@ -47,18 +57,25 @@ class Index:
     def _shard(self, shard: str, fresh: dict[str, Summary]) -> dict[str, _Row]:
         folder = f"{self._records}/{shard}"
         try:
-            names = [name for name in os.listdir(folder) if name.endswith(".json")]
-        except (FileNotFoundError, NotADirectoryError):
-            return {}
+            names = json_files(folder)
         except OSError as error:
-            self.problems.append(f"{folder} cannot be read: {error.strerror}. Check its permissions.")
+            self.problems.append(unreadable(folder, error))
             return {}
         cached = self._load(shard)
-        checked = len(names) <= _MOST_CHECKED
-        if not checked and cached.keys() == set(names):
+        if len(names) > _MOST_CHECKED and cached.keys() == set(names):
             return cached
+        rows = self._rows(folder, sorted(names), cached, fresh)
+        if rows != cached:
+            with suppress(OSError):
+                write_atomically(self._cache / shard, msgspec.msgpack.encode(_Shard(rules_fingerprint(), rows)))
+        return rows
+
+    def _rows(
+        self, folder: str, names: list[str], cached: dict[str, _Row], fresh: dict[str, Summary]
+    ) -> dict[str, _Row]:
+        checked = len(names) <= _MOST_CHECKED
         rows = {}
-        for name in sorted(names):
+        for name in names:
             path, row = f"{folder}/{name}", cached.get(name)
             try:
                 stamp = os.stat(path).st_ctime_ns if checked else 0
@@ -66,12 +83,11 @@ class Index:
                     row = _Row(fresh.get(name) or read_summary(path), stamp)
                 rows[name] = row
             except FileNotFoundError:
-                continue
+                continue  # removed since the folder was listed
+            except OSError as error:
+                self.problems.append(unreadable(path, error))
             except UserError as problem:
                 self.problems.append(str(problem))
-        if rows != cached:
-            with suppress(OSError):
-                write_atomically(self._cache / shard, msgspec.msgpack.encode(_Shard(rules_fingerprint(), rows)))
         return rows
 
     def _load(self, shard: str) -> dict[str, _Row]:

@@ -9,7 +9,10 @@ from typing import Literal
 import msgspec
 
 from crashtriage.common.clock import timestamp
-from crashtriage.store.files import write_atomically
+from crashtriage.common.errors import UserError
+from crashtriage.store.access import access_of
+from crashtriage.store.errors import not_stored, unreadable
+from crashtriage.store.files import json_files, write_atomically
 from crashtriage.store.records import FORMAT
 
 Action = Literal["issue", "fixed", "open", "same", "apart"]
@@ -31,8 +34,12 @@ class Mark(msgspec.Struct):
 
 
 def write_mark(folder: Path, action: Action, subjects: list[Subject], link: str | None) -> None:
-    content = msgspec.json.encode(Mark(FORMAT, timestamp(), action, subjects, link))
-    write_atomically(folder / f"{os.urandom(8).hex()}.json", content + b"\n", durable=True)
+    content = msgspec.json.encode(Mark(FORMAT, timestamp(), action, subjects, link)) + b"\n"
+    home = folder.parent
+    try:
+        write_atomically(folder / f"{os.urandom(8).hex()}.json", content, durable=True, access=access_of(home))
+    except OSError as error:
+        raise UserError(f"the mark was {not_stored(home, error)}") from error
 
 
 class Marks:
@@ -43,17 +50,24 @@ class Marks:
         self.fixed: dict[str, str] = {}
         self._links: defaultdict[str, set[str]] = defaultdict(set)
         for mark in sorted(self._read(folder), key=lambda mark: mark.time):
-            self._apply(
-                mark,
-                {key for subject in mark.subjects for key in (subject.key, *map(current_key, subject.crashes)) if key},
-            )
+            keys = {subject.key for subject in mark.subjects}
+            for subject in mark.subjects:
+                keys.update(filter(None, map(current_key, subject.crashes)))
+            self._apply(mark, keys)
 
     def _read(self, folder: Path) -> list[Mark]:
+        try:
+            paths = [folder / name for name in json_files(folder)]
+        except OSError as error:
+            self.problems.append(unreadable(folder, error))
+            return []
         marks = []
-        for path in folder.glob("*.json"):
+        for path in paths:
             try:
                 marks.append(msgspec.json.decode(path.read_bytes(), type=Mark))
-            except (msgspec.MsgspecError, OSError, UnicodeDecodeError) as error:
+            except OSError as error:
+                self.problems.append(unreadable(path, error))
+            except (msgspec.MsgspecError, UnicodeDecodeError) as error:
                 self.problems.append(
                     f"the mark {path} is damaged ({error}). Delete that file and mark the crash again."
                 )

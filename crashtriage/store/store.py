@@ -10,6 +10,7 @@ from pathlib import Path
 from crashtriage.common.errors import UserError
 from crashtriage.model.case import History
 from crashtriage.store import records
+from crashtriage.store.access import access_of
 from crashtriage.store.files import store_home, write_atomically
 from crashtriage.store.index import Index
 from crashtriage.store.marks import Action, Marks, Subject, write_mark
@@ -42,7 +43,7 @@ class Store:
         path = self._index.path_of(name)
         if self._is_whole(path):
             return False
-        write_atomically(path, content, durable)
+        write_atomically(path, content, durable, access_of(self.home))
         return True
 
     def include(self, name: str, summary: Summary) -> None:
@@ -116,23 +117,29 @@ class Store:
 
     def find(self, prefix: str | None) -> list[Summary]:
         """The crash that a prefix names, or all the crashes of that signature, latest first."""
-        if not self.summaries:
-            raise UserError(
-                f"there are no crashes in {self.home} yet. Try: crashtriage run -- CMD, or crashtriage analyze FILE"
-            )
-        if prefix is None:
-            return _latest_first(self.summaries.values())
+        found = _latest_first(self.summaries.values()) if prefix is None else self._starting_with(prefix)
+        if not found:
+            raise UserError(self._why_not_found(prefix))
+        return found
+
+    def _starting_with(self, prefix: str) -> list[Summary]:
         wanted = prefix.strip().lower()
         crashes = [summary for summary in self.summaries.values() if summary.id.startswith(wanted)]
         signatures = [key for key in self._by_key if key.startswith(wanted) and _SIGNATURE_PREFIX.match(key)]
-        if not crashes and not signatures:
-            signatures = [key for key in self._by_key if key.partition("-")[2].startswith(wanted or " ")]
-        if len(crashes) + len(signatures) > 1:
-            choices = ", ".join([*(crash.id for crash in crashes[:4]), *signatures[:4]])
-            raise UserError(f"{prefix!r} starts more than one id ({choices}). Give more of it.")
-        if not crashes and not signatures:
-            raise UserError(f"no crash or signature starts with {prefix!r}. See: crashtriage list")
-        return crashes or _latest_first(self._by_key[signatures[0]])
+        if wanted and not crashes and not signatures:
+            signatures = [key for key in self._by_key if key.partition("-")[2].startswith(wanted)]
+        _refuse_several(prefix, [*(crash.id for crash in crashes), *signatures])
+        return _latest_first(self._by_key[signatures[0]]) if signatures else crashes
+
+    def _why_not_found(self, prefix: str | None) -> str:
+        problems = self._index.problems
+        if prefix and (own := next((problem for problem in problems if f"/{prefix}" in problem), None)):
+            return own
+        if self.summaries:
+            return f"no crash or signature starts with {prefix!r}. See: crashtriage list"
+        if problems:
+            return problems[0]
+        return f"there are no crashes in {self.home} yet. Try: crashtriage run -- CMD, or crashtriage analyze FILE"
 
     def mark(self, action: Action, crashes: list[Summary], link: str | None = None) -> None:
         keys = [crash.key for crash in crashes]
@@ -146,6 +153,11 @@ class Store:
                 if path.name.partition("-")[0] in doomed:
                     path.unlink(missing_ok=True)
         self.refresh()  # their titles leave the cache too
+
+
+def _refuse_several(prefix: str, ids: list[str]) -> None:
+    if len(ids) > 1:
+        raise UserError(f"{prefix!r} starts more than one id ({', '.join(ids[:8])}). Give more of it.")
 
 
 def _latest_first(crashes: Iterable[Summary]) -> list[Summary]:
