@@ -9,8 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any, NamedTuple
 
+from crashtriage.common.isolation import isolated
 from crashtriage.model.crash import Frame, PythonFrame
-from crashtriage.process.capture.isolation import isolated
 from crashtriage.process.elf.address_space import LoadedModule
 from crashtriage.process.elf.process_state import ProcessState
 
@@ -23,6 +23,7 @@ class PythonStack(NamedTuple):
 # Gives each thread's stack by its id.
 PythonThreads = Callable[[ProcessState], dict[int, PythonStack]]
 
+_log = logging.getLogger(__name__)
 _INTERPRETER = re.compile(r"(lib)?python[\d.]*[dmt]?(\.so.*)?")
 _FRAME_LIMIT = 2000
 _READER_STACK = 512 << 20
@@ -50,8 +51,19 @@ def live_threads(state: ProcessState) -> dict[int, PythonStack]:
     try:
         return isolated(lambda: _stacks(read))
     except RuntimeError:
-        # Under Yama, the program's descendants may be read only by the tracer itself.
-        return _stacks(read)
+        if not isolated(partial(_is_refused, state.threads[0].id)):
+            raise
+    # Under Yama, the program's descendants may be read only by the tracer itself.
+    _log.debug("a child may not read process %d, so pystack runs in the tracer", state.pid)
+    return _stacks(read)
+
+
+def _is_refused(thread: int) -> bool:
+    try:
+        open(f"/proc/{thread}/mem", "rb").close()
+    except PermissionError:
+        return True
+    return False
 
 
 def core_threads(core: str, state: ProcessState) -> dict[int, PythonStack]:

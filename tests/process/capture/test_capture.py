@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from crashtriage.process.capture.isolation import isolated
+from crashtriage.common.isolation import isolated
 from crashtriage.process.debugger.unwinder import Unwinder
 from crashtriage.process.launch.options import Launch
 from crashtriage.process.launch.recorder import Recorder
