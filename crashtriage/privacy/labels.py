@@ -45,9 +45,14 @@ _MODEL_WORDS = word_set(
 )
 
 _NAME = re.compile(rf"(?<![\w-])[\w-]{{0,60}}?(?i:{_STEMS})[\w-]{{0,40}}")
-# The end of a quoted name, then a sign: `=`, `" : `, `"] = `, ` => `, `%3D`, `', ` in a pair, or `>` in XML.
 _SIGN = re.compile(
-    r"""\\?["']?\]?[ \t]{0,40}(?:=>|:=|=(?!=)|:(?!:))[ \t]{0,40}|%3[Dd]|["'], ?(?=b?["'])|>(?=[^<>]{1,500}</)"""
+    r"""\\?["']?\]?[ \t]{0,40}(?:=>|:=|=(?!=)|:(?!:))[ \t]{0,40}    # NAME=, "NAME" :, ["NAME"] =
+    | %3[Dd]                                                        # = in a URL
+    | ["'],\s{0,40}["'][vV]alue["']:\s?                             # {"name": "NAME", "value": ...}
+    | ["'],\ ?(?=b?["'][^"']{0,500}["'](?!:))                       # ("NAME", "...")
+    | >(?=[^<>]{1,500}</)                                           # <NAME>...</NAME>
+    """,
+    re.VERBOSE,
 )
 _SPACE = re.compile(r"(?: is| was| to)?:?\s{1,40}(?!-)")
 _QUOTED_VALUE = re.compile(
@@ -59,9 +64,11 @@ _CLOSERS = "\"'`,;)]}\\"
 # What stands where a secret would.
 _NO_VALUE = re.compile(
     r"""(?i:none|null|nil|true|false|yes|no|on|off|enabled|disabled|default|required|optional|str|bool|int)$
+    | (?i:and|argument|expired|for|invalid|is|missing|must|not|option|or|please|requires|the|to|via|was)$  # prose
     | \W*$                                                  # ***
     | \$[A-Z_]+$ | \$[({]                                   # $TOKEN, ${{ secrets.TOKEN }}
     | <[\w|/ ]+>$ | <(?:optimized|value)$                   # <pad>, <redacted>, gdb's <optimized out>
+    | \d{1,4}\.\d+(?:[mun]?s|%)?$                           # a rate or a time
     | 0x[0-9a-f]{1,16}$                                     # an address
     | [(\[{][a-z_]+(?:$|[=.,])                              # a tuple of names
     | (?:self|args|os|cfg|config|settings)\.[a-zA-Z_]       # args.token
@@ -72,9 +79,11 @@ _NO_VALUE = re.compile(
 # A name from code or a file, which may well have digits.
 _IDENTIFIER = re.compile(
     r"""0x | \w+@entry= | .*(?:::|\\\d)                     # from gdb: sig@entry=6, aten::add, "\001"
+    | (?i:sha\d+|md5): | [a-z_]+:\d+$                       # a fingerprint, or a numbered name
     | [~.]*/[a-z]                                           # a path
     | [\w/]+(?:\.\w+)*\.[a-z_]+\d{0,2}$                     # layer1.0.weight, torch.float32
     | [A-Za-z]+\d{0,3}(?:[_.-][A-Za-z]*\d{0,3})+$           # conv1_weight
+    | (?:[A-Z][a-z]{2,}){2,}\d{0,2}$ | [a-z]+[_-][\d_-]+$   # ConstantFolding2, session_2025-03-14
     | [\w.]*[(\[]                                           # a call or an index
     """,
     re.VERBOSE,
@@ -144,6 +153,8 @@ def _secret_after(name: re.Match[str]) -> Span | None:
     value = text[span[0] : span[1]]
     if value == label and text.startswith((",", ")"), span[1]):
         return None  # a keyword argument: login(token=token)
+    if label.lower() == "key" and "cache" in text[max(name.start() - 40, 0) : name.start()].lower():
+        return None
     if not sign and not label.startswith("-"):
         secrecy = Secrecy.POSSIBLE  # prose: "the token has expired", but "with password hunter22"
     elif label.lower() == "token" and len(value) < _SHORTEST_GENERATED:

@@ -6,9 +6,6 @@ from collections.abc import Iterator
 from crashtriage.privacy.labels import Secrecy, is_secret
 from crashtriage.privacy.strings import Span
 
-# A command is searched as one text, with this between its arguments. `\s` matches it, and a plain space does not.
-BETWEEN_ARGUMENTS = "\x1f"
-
 _ARGUMENT = r"""(?P<secret>"[^"\n]+"|'[^'\n]+'|[^\s"'-][^\s"']*)"""
 _SAME_COMMAND = r"[^\n|;&]{0,300}?"
 _HEADER_SIGN = r"""\\?["']? ?[:=] ?b?\\?["']?"""
@@ -25,13 +22,20 @@ _PLACES = [
     ("bearer ", r"(?i)\bbearer +(?P<secret>(?![a-z]{1,14}\b)[\w.~+/=-]{8,})"),
     # Cookie: a=SECRET; b=SECRET
     ("cookie", rf"""(?i)cookies?(?:{_HEADER_SIGN}|\s["']?)(?P<secret>[\w.-]{{1,99}}=(?:"[^"\n]*"|[^\n\x1f"'])+)"""),
-    # curl -u anna:SECRET, but not docker run -u 1000:1000
-    ("-u", r"""(?<!\S)(?:-u|--user|--proxy-user)[\s=]["']?[\w.@$-]{0,100}:(?!\d+(?!\S)|\$)(?P<secret>[^\s"']+)"""),
+    # curl -u anna:SECRET and smbclient -U anna%SECRET, but not docker run -u 1000:1000
+    (
+        "-u",
+        r"""(?<!\S)(?:-[uU]|--user|--proxy-user)[\s=]["']?[\w.@$-]{0,100}[:%](?!\d+(?!\S)|\$)(?P<secret>[^\s"']+)""",
+    ),
     # requests.get(url, auth=("anna", "SECRET"))
     ("auth", r"""(?i)auth=?\(["'][^"']{0,99}["'], ?(?P<secret>"[^"\n]+"|'[^'\n]+')"""),
     # docker login -u anna -p SECRET
-    ("-p", rf"\b(?:login|sshpass|twine|mongo\w*|cqlsh)\b{_SAME_COMMAND}(?<!\S)-p[\s=]?{_ARGUMENT}"),
+    (
+        "-p",
+        rf"\b(?:login|sshpass|twine|mongo\w*|cqlsh|unzip|zip|7za?|sqlcmd)\b{_SAME_COMMAND}(?<!\S)-[pP][\s=]?{_ARGUMENT}",
+    ),
     ("mysql", rf"\bmysql\w*{_SAME_COMMAND}\s-p{_ARGUMENT}"),
+    ("lftp", rf"lftp{_SAME_COMMAND}\s-u\s[^\s,]{{1,100}},{_ARGUMENT}"),
     ("redis-cli", rf"redis-cli{_SAME_COMMAND}\s-a\s{_ARGUMENT}"),
     # wandb login --relogin SECRET
     ("login", rf"\b(?:wandb|vault|comet|swanlab)\slogin(?:\s--host\s\S+|\s--?[\w=:/.-]+){{0,5}}\s{_ARGUMENT}"),
@@ -44,6 +48,8 @@ _PLACES = [
         "config",
         rf"\bconfig(?:ure)?\s(?:set\s|--global\s)?\S{{0,99}}(?i:password|token|secret|_key)[\w.-]{{0,40}}\s{_ARGUMENT}",
     ),
+    # poetry config http-basic.NAME anna SECRET
+    ("http-basic.", rf"http-basic\.\S{{1,99}}\s\S{{1,99}}\s{_ARGUMENT}"),
     ("::add-mask::", r"::add-mask::(?P<secret>[^\n]+)"),
     ("private key", r"(?s)-----BEGIN [A-Z ]{0,30}PRIVATE KEY[A-Z ]{0,9}-----(?P<secret>.+?)(?=-----END|\Z)"),
 ]

@@ -11,8 +11,8 @@ from crashtriage.common.printable import printable
 from crashtriage.model.crash import Crash
 from crashtriage.privacy import variables
 from crashtriage.privacy.labels import labelled_secrets, looks_generated
-from crashtriage.privacy.places import BETWEEN_ARGUMENTS, placed_secrets, private_key_lines
-from crashtriage.privacy.strings import SYMBOLS, Span, map_strings
+from crashtriage.privacy.places import placed_secrets, private_key_lines
+from crashtriage.privacy.strings import BETWEEN_ARGUMENTS, SYMBOLS, Span, map_strings
 from crashtriage.privacy.tensors import without_tensor_values
 from crashtriage.privacy.tokens import random_tokens
 

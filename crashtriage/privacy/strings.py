@@ -10,6 +10,9 @@ T = TypeVar("T")
 
 Span = tuple[int, int]
 
+# A command is searched as one text, with this between its arguments. `\s` matches it, and a plain space does not.
+BETWEEN_ARGUMENTS = "\x1f"
+
 # Fields that hold identifiers, which rules match and people search for. Every other string is free text,
 # so a field that is added to the model is scrubbed until it is listed here.
 _SYMBOL_FIELDS = {

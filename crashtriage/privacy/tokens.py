@@ -6,7 +6,7 @@ from functools import cache
 from itertools import pairwise
 from typing import Any
 
-from crashtriage.privacy.strings import Span, word_set
+from crashtriage.privacy.strings import BETWEEN_ARGUMENTS, Span, word_set
 
 # The 200 most frequent of the 676 pairs of letters, in the words of CPython's and PyTorch's source.
 _COMMON_PAIRS = word_set(
@@ -48,7 +48,7 @@ _GENERATED_NAME = re.compile(
 )
 # What comes just before a token that is no secret: `sha256=`, `Build ID: `, `"request_id": "`.
 _EXPLAINING_LABEL = re.compile(
-    r"(?i)(?:sha-?\d*|md5|h1|hash|digest|checksum|commit|revision|etag|fingerprint|integrity|cache.key|kernel|(?<![a-z])id|uuid|(?-i:I[dD]))"
+    r"(?i)(?:sha-?\d*|md5|h1|hash|digest|checksum|commit|revision|etag|fingerprint|integrity|cache.key|kernel|request|(?<![a-z])id|uuid|(?-i:I[dD]))"
     r"""[\s:="'(]{1,5}$"""
 )
 _INSIDE_PATH = re.compile(
@@ -56,7 +56,11 @@ _INSIDE_PATH = re.compile(
 )
 _FILE_ENDING = re.compile(r"\.[a-z][a-z0-9]{0,7}(?![\w-])")
 _SPEAKS_OF_SECRETS = re.compile(
-    r"(?i)(?:api.?key|\btoken|secret|passw|credential|\blogin|authenticat|webhook)[^\n/]{0,40}$"
+    r"(?i)(?:api.?key|\btoken\b|codecov|secret|passw|credential|\blogin|authenticat|webhook)[^\n/]{0,40}$"
+)
+_SPEAKS_OF_HASHES = re.compile(
+    r"(?i)hash|sum\b|digest|sha\d|md5|commit|\bgit\b|\bhead\b|merge|\brev|\bref|branch|version|build|\bids?\b|_id\b"
+    r"|cache|container|image|layer|blob|kernel|tactic|engine|graph|\.so\b|\bsha\b|expected|mismatch"
 )
 _REST_OF_TOKEN = re.compile(r"(?:[.~][\w+/~-]{6,}={0,2})*")
 _START_OF_TOKEN = re.compile(r"(?:[\w-]{1,19}[.~]){1,2}$")
@@ -88,11 +92,22 @@ def _is_secret(candidate: re.Match[str]) -> bool:
         return False
     before = text[max(candidate.start() - _CONTEXT, 0) : candidate.start()]
     if _DIGEST.fullmatch(token):
-        # A key in hexadecimal looks just like a hash, so only the words before it can tell.
-        return bool(_SPEAKS_OF_SECRETS.search(before)) and not _EXPLAINING_LABEL.search(before)
+        return _is_hexadecimal_key(candidate, before)
     if (random or _PREFIXED_HEXADECIMAL.fullmatch(token)) and not _is_explained(candidate, before):
         return True
     return _has_vendor_format(token)
+
+
+def _is_hexadecimal_key(candidate: re.Match[str], before: str) -> bool:
+    """Such a key looks just like a hash or a UUID, so only the words around it can tell."""
+    if _EXPLAINING_LABEL.search(before):
+        return False
+    if _SPEAKS_OF_SECRETS.search(before):
+        return True
+    after = candidate.string[candidate.end() : candidate.end() + _CONTEXT]
+    if "-" in candidate[0] or candidate[0].isdecimal() or not before.endswith((" ", "=", "'", '"', BETWEEN_ARGUMENTS)):
+        return False
+    return not _SPEAKS_OF_HASHES.search(before + after) and not after.startswith((".", "@", "  "))
 
 
 def _is_explained(candidate: re.Match[str], before: str) -> bool:
@@ -108,7 +123,14 @@ def _is_explained(candidate: re.Match[str], before: str) -> bool:
 def _looks_random(token: str) -> bool:
     if any(_is_jumbled(piece) for piece in _LONG_PIECE.findall(token) if not _DIGEST.search(piece)):
         return True
-    # Base64 is cut into shorter pieces by its own signs, but by fewer than a name has underscores.
+    if _is_base64(token):
+        return True
+    # In a URL, the plain words of the path would hide a token's randomness.
+    return "/" in token and any(map(_is_base64, token.split("/")))
+
+
+def _is_base64(token: str) -> bool:
+    """Its own signs cut it into short pieces, but there are fewer of them than a name has underscores."""
     token = _DIGEST.sub("", token).rstrip("=")
     signs = sum(map(token.count, "+/_-"))
     mixed_case = sum(map(str.isupper, token)) > 3 and sum(map(str.islower, token)) > 3

@@ -129,10 +129,13 @@ def test_a_vendors_format_goes_even_where_a_random_name_would_stay():
     assert made_up(24) not in scrub_text("read /run/keys/" + "_".join(["sk", "live", made_up(24)]))
 
 
-def test_hexadecimal_goes_only_where_the_line_speaks_of_a_secret():
+def test_hexadecimal_stays_only_where_something_says_that_it_is_a_hash():
     digits = made_up(40, "0123456789abcdef")
     assert digits not in scrub_text(f"API key for this project -> {digits}")
-    assert digits in scrub_text(f"login fixed in commit {digits}")
+    assert command_of("train", "--wandb", digits) == ["train", "--wandb", "<redacted>"]
+    assert command_of("git", "checkout", digits) == ["git", "checkout", digits]
+    for line in ("login fixed in commit {}", "{}  model.onnx", "torch@{}", "pulled {} into the cache"):
+        assert digits in scrub_text(line.format(digits))
 
 
 def test_commands_keep_all_but_the_secret():
@@ -199,7 +202,7 @@ def test_no_line_of_a_real_trace_or_log_is_taken_for_a_secret():
 
 
 def test_an_ordinary_crash_does_not_pay_for_importing_the_library():
-    line = f"/tmp/torchinductor_a/xy/c{made_up(51, 'abcdefghijklmnopqrstuvwxyz234567')}.so {made_up(40, '0123abcdef')}"
+    line = f"/tmp/torchinductor_a/xy/c{made_up(51, 'abcdefghijklmnopqrstuvwxyz234567')}.so /{made_up(40, '0123abcdef')}"
     script = f"import sys, crashtriage.privacy.secrets as s; s.scrub_text({line!r}); print(*sys.modules)"
     assert "detect_secrets" not in subprocess.check_output([sys.executable, "-c", script], text=True)
 
