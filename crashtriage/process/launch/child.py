@@ -7,26 +7,27 @@ import signal
 from collections.abc import Iterable
 from typing import NoReturn
 
-from crashtriage.process.launch import ptrace
+from crashtriage.process.launch import prctl
+from crashtriage.process.launch.options import Launch
 
 NOT_FOUND, NOT_EXECUTABLE = 127, 126
 
 
 class Child:
-    def __init__(
-        self, command: list[str], environment: dict[str, str], streams: dict[int, int], blocked: Iterable[int]
-    ) -> None:
+    def __init__(self, launch: Launch, streams: dict[int, int], blocked: Iterable[int]) -> None:
         waiting, self._go = os.pipe()
         parent = os.getpid()
         self.pid = os.fork()
         if self.pid == 0:
             try:
                 os.close(self._go)
-                ptrace.allow_tracing_by_descendants_of(parent)
+                prctl.allow_tracing_by_descendants_of(parent)
                 for target, descriptor in streams.items():
                     os.dup2(descriptor, target)
+                if launch.trial:
+                    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
                 if os.read(waiting, 1):
-                    _become(command, environment, blocked)
+                    _become(launch.command, launch.environment | launch.injected, blocked)
             finally:
                 os._exit(NOT_EXECUTABLE)
         os.close(waiting)

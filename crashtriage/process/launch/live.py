@@ -4,8 +4,9 @@ import os
 import re
 import signal
 import time
+from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
 from crashtriage.model.crash import Frame
@@ -13,24 +14,33 @@ from crashtriage.process.debugger.interactive import prompt
 from crashtriage.process.debugger.mi import Gdb, GdbFailure, Record, console, register_values
 from crashtriage.process.elf.architecture import host_architecture
 from crashtriage.process.elf.format import PF_X
-from crashtriage.process.elf.process_state import CRASH_SIGNALS, Handled, SignalInfo, ThreadState
+from crashtriage.process.elf.process_state import CRASH_SIGNALS, SignalInfo, ThreadState
 from crashtriage.process.launch import procfs
-from crashtriage.process.launch.watcher import StoppedProcess, Watcher, busiest_thread_first
+from crashtriage.process.launch.watcher import (
+    LiveEnded,
+    Paused,
+    SignalHistory,
+    StoppedProcess,
+    Watcher,
+    busiest_thread_first,
+)
 
 _SETUP = [
     *(f"-gdb-set {setting}" for setting in ("mi-async on", "confirm off", "auto-solib-add off", "pagination off")),
     # gdb passes other signals on by itself. `handle all` would also pass over cuda-gdb's kernel faults.
-    console("handle SIGINT stop pass"),
+    console("handle SIGINT SIGWINCH stop pass"),
 ]
 _SIGINFO_FIELDS = ("si_code", "_sifields._sigfault.si_addr")
+_STOP_SIGNALS = {signal.SIGSTOP, signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU}
+_CONTINUE = "-exec-continue"
 
 
 @dataclass
 class LiveWatcher(Watcher):
     offer_prompt: bool = False
-    notes: list[str] = field(default_factory=list)
-    _handled: Handled | None = None
-    _reported: bool = False
+    _signals: dict[int, SignalHistory] = field(default_factory=lambda: defaultdict(SignalHistory))
+    _after_crash: list[str] | None = None  # the commands that let it die
+    _paused: bool = False
 
     def __post_init__(self) -> None:
         # Attaching to our own waiting child leaves it our environment, terminal and descriptors.
@@ -39,25 +49,35 @@ class LiveWatcher(Watcher):
             self._gdb.ask_all(_SETUP)
             self._gdb.ask(f"-target-attach {self.pid}")
             self._next_stop(self._gdb.timeout)
-            self._gdb.ask("-exec-continue")
+            self._gdb.ask(_CONTINUE)
         except GdbFailure:
             self._gdb.close()
             raise
 
-    def step(self, timeout: float) -> bool:
+    def step(self, timeout: float) -> None:
         if self._gdb.pid is None:
-            return super().step(timeout)
-        try:
+            super().step(timeout)
+            return
+        with self._surviving_gdb():
             stop = self._next_stop(timeout)
-            self.relay.wait(0)
+            self.relay.wait(0, sees_deliveries=True)
             if stop is not None:
                 self._stopped(stop)
+            elif self._paused and procfs.is_pending(self.pid, signal.SIGCONT):
+                self._paused = False
+                self._gdb.ask_all([console("signal 0 &")])
+
+    @contextmanager
+    def _surviving_gdb(self) -> Iterator[None]:
+        try:
+            yield
         except GdbFailure as failure:
-            self.notes.append(f"--live ended early, and the program ran on: {failure}")
+            self.report(LiveEnded(f"--live ended early, and the program ran on: {failure}"))
             self._gdb.close()
+            self._paused = False
             self._remove_loader_breakpoints()
-            os.kill(self.pid, signal.SIGCONT)
-        return False
+            with suppress(ProcessLookupError):
+                os.kill(self.pid, signal.SIGCONT)
 
     def _remove_loader_breakpoints(self) -> None:
         """A gdb that died left them in the dynamic loader, where the next dlopen would be fatal."""
@@ -77,42 +97,53 @@ class LiveWatcher(Watcher):
 
     def _stopped(self, stop: Record) -> None:
         if str(stop.get("reason")).startswith("exited"):
+            self._paused = False
             self._gdb.close()
-            self.reap(0)
             return
         name = stop.get("signal-name", "")
         number = getattr(signal.Signals, name, 0)
-        resume, self.relay.delivered[number] = "-exec-continue", time.monotonic()
+        self.relay.delivering(number, to_program=True)
         if name.startswith("CUDA_EXCEPTION"):
-            self._crashed(self._device_fault(name))
+            self._crashed(self._device_fault(name), [_CONTINUE])
         elif number in CRASH_SIGNALS:
-            self._signalled(stop["thread-id"], number)
-            resume = console(f"signal {name} &")
-        elif number == signal.SIGSTOP or (
-            number == signal.SIGTSTP and procfs.disposition(self.pid, number) == "default"
-        ):
-            self.relay.follow_stop()
-            resume = console("signal 0 &")
-        self._gdb.ask_all([resume])
+            self._signalled(stop["thread-id"], signal.Signals(number))
+        elif number in _STOP_SIGNALS and procfs.takes_default_action(self.pid, number):
+            self._paused = True
+            self.report(Paused(number))
+        else:
+            self._gdb.ask_all([_CONTINUE])
 
-    def _signalled(self, gdb_thread: str, number: int) -> None:
+    def _signalled(self, gdb_thread: str, number: signal.Signals) -> None:
         answers = self._gdb.ask_all([f"-data-evaluate-expression (long)$_siginfo.{name}" for name in _SIGINFO_FIELDS])
         code, address = (int(answer.get("value", "0")) for answer in answers)
         info = SignalInfo(number, code, address % (1 << 64))
-        disposition = procfs.disposition(self.pid, number)
         threads = self._threads()
         first = threads.pop(gdb_thread)
-        if disposition == "default":
-            self._crashed(StoppedProcess(self.pid, [first, *threads.values()], info, self._handled))
-        elif info.is_fault or self._handled is None:
-            self._handled = info, first.registers
+        history = self._signals[first.id]
+        history.add(info, first.registers)
+        deliver = [f"-thread-select {gdb_thread}", console(f"signal {number.name} &")]
+        if not procfs.takes_default_action(self.pid, number):
+            self._gdb.ask_all(deliver)
+            return
+        # Only this thread is resumed, so that no other runs on before the signal has killed them all.
+        held = StoppedProcess(self.pid, [first, *threads.values()], info, history.handled)
+        self._crashed(held, ["-gdb-set scheduler-locking on", *deliver])
 
-    def _crashed(self, held: StoppedProcess) -> None:
-        if not self._reported:
-            self._reported = True
-            self.on_crash(held)
+    def _crashed(self, held: StoppedProcess, resume: list[str]) -> None:
+        if self._after_crash is not None:
+            self._gdb.ask_all(resume)
+            return
+        self._after_crash = resume
+        self.report(held)
+
+    def release(self, pid: int) -> None:
+        with self._surviving_gdb():
             if self.offer_prompt:
                 prompt(self._gdb)
+            self._gdb.ask_all(self._after_crash or [])
+
+    def is_stopped(self) -> bool:
+        return self._paused or super().is_stopped()
 
     def _device_fault(self, name: str) -> StoppedProcess:
         records = self._gdb.ask_all(["-stack-list-frames 0 100"])[0].get("stack", [])
@@ -137,19 +168,14 @@ class LiveWatcher(Watcher):
                 threads[row["id"]] = ThreadState(int(kernel_id[1]), registers)
         return threads
 
-    def hold_tree(self) -> Iterator[StoppedProcess]:
+    def hold_tree(self) -> list[StoppedProcess]:
         order = busiest_thread_first(self.pid)
         with suppress(GdbFailure, ValueError):
             os.kill(self.pid, signal.SIGSTOP)
-            if self._next_stop(self._gdb.timeout):
-                yield StoppedProcess(
-                    self.pid, sorted(self._threads().values(), key=lambda thread: order.index(thread.id))
-                )
-
-    def end_tree(self) -> None:
-        procfs.kill_all(self.members())
-        self.close()
-        super().end_tree()
+            if self._paused or self._next_stop(self._gdb.timeout):
+                threads = sorted(self._threads().values(), key=lambda thread: order.index(thread.id))
+                return [StoppedProcess(self.pid, threads)]
+        return []
 
     def close(self) -> None:
         self._gdb.close()

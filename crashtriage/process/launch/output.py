@@ -1,91 +1,60 @@
-"""Pass a program's output through, and keep its start and end.
-
-The copying is done by a process of its own. It lives as long as anything writes, so a daemon
-that the program leaves behind, or a program that outlives crashtriage, keeps its output.
-"""
+"""Stand between a program and its standard output and error, to keep what it writes."""
 
 import fcntl
 import os
+import resource
 import select
 import signal
-import socket
-import termios
-import tty
-from collections import deque
+import stat
 from contextlib import suppress
-from typing import NoReturn
 
-HEAD_SIZE, TAIL_SIZE = 2 << 20, 8 << 20
-_CHUNK = 1 << 20
-_MOST_DRAINED = 64
+from crashtriage.process.launch.channel import Channel
+from crashtriage.process.launch.pump import CHUNK, HEAD_SIZE, TAIL_SIZE, Flushed, Route, pump
+from crashtriage.process.launch.terminal import Terminal
 
-
-class _Kept:
-    """Whole lines of each stream, so that stdout and stderr do not cut into each other."""
-
-    def __init__(self) -> None:
-        self._head = bytearray()
-        self._tail: deque[bytes] = deque()
-        self._tail_size = 0
-        self._unfinished: dict[int, bytes] = {}
-
-    def add(self, channel: int, data: bytes) -> None:
-        data = self._unfinished.pop(channel, b"") + data
-        end = data.rfind(b"\n") + 1
-        if 0 < len(data) - end < 8192:
-            data, self._unfinished[channel] = data[:end], data[end:]
-        if len(self._head) < HEAD_SIZE:
-            self._head += data
-            return
-        self._tail.append(data)
-        self._tail_size += len(data) + 64
-        while self._tail_size > TAIL_SIZE:
-            self._tail_size -= len(self._tail.popleft()) + 64
-
-    def text(self) -> bytes:
-        return b"".join([self._head, *self._tail, *(line + b"\n" for line in self._unfinished.values())])
+_LITTLE_ROOM = 64 << 20
 
 
 class Output:
     def __init__(self, passed_on: bool) -> None:
         self.program_ends: dict[int, int] = {}  # by the descriptor that each becomes in the program
-        self._terminals: list[tuple[int, int]] = []
-        routes: dict[int, int | None] = {}
-        for target in filter(os.get_inheritable, (1, 2)):
-            if target == 2 and self.program_ends and os.path.sameopenfile(1, 2):
-                self.program_ends[2] = self.program_ends[1]  # one channel keeps their order
-            else:
-                ours, self.program_ends[target] = self._channel(target, passed_on)
-                routes[ours] = target if passed_on else None
-        self._control, theirs = socket.socketpair()
-        self._asked = False
-        self.pid = os.fork()
-        if self.pid == 0:
-            _pump(routes, theirs)
+        self.write_error: str | None = None  # known after a flush
+        self._passed_on = passed_on
+        self._routes: list[Route] = []
+        self._file_starts: dict[int, int] = {}  # of the files that the program writes itself
+        streams = [target for target in (1, 2) if not passed_on or os.get_inheritable(target)]
+        shared = passed_on and len(streams) == 2 and os.path.sameopenfile(1, 2)
+        for target in streams[:1] if shared else streams:
+            self._intercept(target)
+        if shared and self.program_ends:
+            self.program_ends[2] = self.program_ends[1]  # one channel keeps their order
+        self.terminals = [route.terminal for route in self._routes if route.terminal]
+        self._control, theirs = Channel.pair()
+        self._unanswered = 0
+        self._pump = os.fork()
+        if self._pump == 0:
+            pump(self._routes, theirs)
         theirs.close()
-        for descriptor in routes.keys() - {master for master, _ in self._terminals}:
-            os.close(descriptor)
+        for route in self._routes:
+            os.close(route.source)
 
-    def _channel(self, target: int, passed_on: bool) -> tuple[int, int]:
-        if passed_on and os.isatty(target):
-            master, slave = os.openpty()
-            # The real terminal will add the carriage returns.
-            modes = termios.tcgetattr(target)
-            modes[tty.OFLAG] &= ~termios.OPOST
-            termios.tcsetattr(slave, termios.TCSANOW, modes)
-            self._terminals.append((master, target))
-            self.copy_window_size()
-            return master, slave
-        ours, theirs = os.pipe()
+    def _intercept(self, target: int) -> None:
+        if not self._passed_on:
+            self._add_pipe(target, None)
+        elif os.isatty(target):
+            terminal = Terminal(target)
+            self.program_ends[target] = terminal.slave
+            self._routes.append(Route(terminal.master, target, terminal))
+        elif not _may_refuse_writes(target):
+            self._add_pipe(target, target)
+        elif stat.S_ISREG(os.fstat(target).st_mode):
+            self._file_starts[target] = os.fstat(target).st_size
+
+    def _add_pipe(self, stream: int, target: int | None) -> None:
+        source, self.program_ends[stream] = os.pipe()
         with suppress(OSError):
-            fcntl.fcntl(ours, fcntl.F_SETPIPE_SZ, _CHUNK)
-        return ours, theirs
-
-    def copy_window_size(self) -> bool:
-        for master, target in self._terminals:
-            with suppress(OSError):
-                fcntl.ioctl(master, termios.TIOCSWINSZ, fcntl.ioctl(target, termios.TIOCGWINSZ, bytes(8)))
-        return bool(self._terminals)
+            fcntl.fcntl(source, fcntl.F_SETPIPE_SZ, CHUNK)
+        self._routes.append(Route(source, target))
 
     def close_program_ends(self) -> None:
         for descriptor in set(self.program_ends.values()):
@@ -93,78 +62,47 @@ class Output:
 
     def flush(self, wanted: bool = True, timeout: float | None = None) -> bytes:
         """Wait until all that was written so far is passed on, and give what is kept of it."""
-        self._control.settimeout(timeout)
-        try:
-            if self._asked:  # an earlier wait ran out, as a pager was not reading
-                self._receive()
-            self._asked = True
-            self._control.sendall(b"k" if wanted else b"-")
-            return self._receive()
-        except OSError:
+        self._control.send(wanted)
+        self._unanswered += 1
+        answer: object = None
+        with suppress(EOFError):
+            while self._unanswered and self._control.is_ready(timeout):  # a pager may not be reading
+                answer = self._control.receive()
+                self._unanswered -= 1
+        flushed = answer if isinstance(answer, Flushed) else Flushed()
+        self.write_error = self.write_error or flushed.write_error
+        if not wanted:
             return b""
-
-    def _receive(self) -> bytes:
-        size = int.from_bytes(self._control.recv(8), "little")
-        self._control.settimeout(None)
-        self._asked = False
-        return self._control.recv(size, socket.MSG_WAITALL) if size else b""
+        return b"".join([*(_read_back(*entry) for entry in self._file_starts.items()), flushed.text])
 
     def close(self) -> None:
         self._control.close()
-        for master, _ in self._terminals:
-            os.close(master)
+        if not self._passed_on:  # otherwise it serves the program's daemons, and this process is about to end
+            with suppress(ProcessLookupError, ChildProcessError):
+                os.kill(self._pump, signal.SIGKILL)
+                os.waitpid(self._pump, 0)
 
 
-def _pump(routes: dict[int, int | None], control: socket.socket) -> NoReturn:
-    try:
-        signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
-        kept_open = {*routes, *routes.values(), control.fileno()}
-        for descriptor in set(map(int, os.listdir("/proc/self/fd"))) - kept_open:
-            with suppress(OSError):
-                os.close(descriptor)
-        kept, waiting = _Kept(), {*routes, control.fileno()}
-        while waiting:
-            ready = select.select(waiting, [], [])[0]
-            if control.fileno() not in ready:
-                waiting -= _copy(ready, routes, kept)
-                continue
-            # A busy daemon must not hold up the answer for ever.
-            for _ in range(_MOST_DRAINED):
-                waiting -= _copy(select.select(waiting - {control.fileno()}, [], [], 0)[0], routes, kept)
-            if not _answer(control, kept):
-                waiting.remove(control.fileno())
-    finally:
-        os._exit(0)
+def _may_refuse_writes(target: int) -> bool:
+    """The program then gets the descriptor itself, since no pipe can give it the same error."""
+    poller = select.poll()
+    poller.register(target, 0)
+    if poller.poll(0) or fcntl.fcntl(target, fcntl.F_GETFL) & os.O_ACCMODE == os.O_RDONLY:
+        return True
+    status = os.fstat(target)
+    if stat.S_ISCHR(status.st_mode):
+        return status.st_rdev != os.stat(os.devnull).st_rdev
+    if not stat.S_ISREG(status.st_mode):
+        return False
+    disk = os.fstatvfs(target)
+    is_nearly_full = disk.f_blocks > 0 and disk.f_bavail * disk.f_frsize < _LITTLE_ROOM
+    return is_nearly_full or resource.getrlimit(resource.RLIMIT_FSIZE)[0] != resource.RLIM_INFINITY
 
 
-def _answer(control: socket.socket, kept: _Kept) -> bool:
-    with suppress(OSError):
-        if request := control.recv(1):
-            text = kept.text() if request == b"k" else b""
-            control.sendall(len(text).to_bytes(8, "little") + text)
-            return True
-    return False
-
-
-def _copy(channels: list[int], routes: dict[int, int | None], kept: _Kept) -> set[int]:
-    """Gives the channels that have ended. Closing one passes a broken pipe on to the program."""
-    ended = set()
-    for channel in channels:
-        try:
-            data = os.read(channel, _CHUNK)
-            kept.add(channel, data)
-            _write_all(routes[channel], memoryview(data))
-        except OSError:
-            data = b""
-        if not data:
-            os.close(channel)
-            ended.add(channel)
-    return ended
-
-
-def _write_all(target: int | None, data: memoryview) -> None:
-    while data and target is not None:
-        try:
-            data = data[os.write(target, data) :]
-        except BlockingIOError:
-            select.select([], [target], [])
+def _read_back(descriptor: int, start: int) -> bytes:
+    with suppress(OSError), open(f"/proc/self/fd/{descriptor}", "rb") as file:
+        file.seek(start)
+        head = file.read(HEAD_SIZE)
+        file.seek(max(file.tell(), os.fstat(descriptor).st_size - TAIL_SIZE))
+        return head + file.read(TAIL_SIZE)
+    return b""

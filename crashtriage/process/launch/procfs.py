@@ -12,6 +12,8 @@ from crashtriage.process.elf.architecture import host_architecture
 from crashtriage.process.elf.core_reader import mapped_path
 from crashtriage.process.elf.process_state import ProcessState, SignalInfo, ThreadState
 
+_ARGUMENTS_SPAN = slice(45, 47)  # arg_start and arg_end, in proc_pid_stat(5)
+
 
 def read(pid: int, name: str) -> bytes:
     """Empty once the process is gone."""
@@ -41,11 +43,26 @@ def own_environment() -> dict[str, str]:
     return variables(read(os.getpid(), "environ"))
 
 
-def disposition(thread: int, number: int) -> str:
-    """One of default, caught and ignored."""
+def replace_own_arguments(name: bytes) -> None:
+    """What `ps` and `pkill -f` see of this process."""
+    with suppress(OSError, ValueError), open("/proc/self/mem", "r+b", buffering=0) as memory:
+        start, end = map(int, _stat(os.getpid())[_ARGUMENTS_SPAN])
+        size = end - start
+        os.pwrite(memory.fileno(), name[: size - 1].ljust(size, b"\0")[:size], start)
+
+
+def _in_mask(fields: dict[str, str], mask: str, number: int) -> bool:
+    return bool(int(fields.get(mask, "0"), 16) >> (number - 1) & 1)
+
+
+def takes_default_action(thread: int, number: int) -> bool:
+    """False if the signal is caught or ignored, and also where that is unknown: gVisor shows no masks."""
     fields = status(thread)
-    masks = (("caught", "SigCgt"), ("ignored", "SigIgn"))
-    return next((name for name, key in masks if int(fields.get(key) or "0", 16) >> (number - 1) & 1), "default")
+    return "SigCgt" in fields and not _in_mask(fields, "SigCgt", number) and not _in_mask(fields, "SigIgn", number)
+
+
+def is_pending(pid: int, number: int) -> bool:
+    return _in_mask(status(pid), "ShdPnd", number)
 
 
 def threads(pid: int) -> list[int]:
@@ -56,6 +73,7 @@ def threads(pid: int) -> list[int]:
 
 
 def _stat(pid: int, name: str = "stat") -> list[bytes]:
+    """The fields after the name, which may hold spaces."""
     return read(pid, name).rpartition(b")")[2].split()
 
 
@@ -63,8 +81,10 @@ def processor_time(pid: int) -> int:
     return sum(map(int, _stat(pid)[11:13]))
 
 
-def is_running(pid: int, thread: int) -> bool:
-    return _stat(pid, f"task/{thread}/stat")[:1] == [b"R"]
+def state(thread: int) -> str:
+    """The letter that `ps` shows. A thread that is gone counts as a zombie."""
+    fields = _stat(thread, f"task/{thread}/stat")
+    return fields[0].decode() if fields else "Z"
 
 
 def has_idle_processor() -> bool:
@@ -73,10 +93,14 @@ def has_idle_processor() -> bool:
     return True
 
 
+def children(pid: int) -> list[int]:
+    return [int(child) for thread in threads(pid) for child in read(pid, f"task/{thread}/children").split()]
+
+
 def tree(root: int) -> list[int]:
     found = [root]
     for pid in found:
-        found += [int(child) for thread in threads(pid) for child in read(pid, f"task/{thread}/children").split()]
+        found += children(pid)
     return found
 
 
@@ -84,15 +108,6 @@ def kill_all(pids: list[int]) -> None:
     for pid in pids:
         with suppress(ProcessLookupError, PermissionError):
             os.kill(pid, signal.SIGKILL)
-
-
-def out_of_memory_kills() -> int:
-    """So far, in this control group or else on the machine."""
-    group = os.fsdecode(read(os.getpid(), "cgroup")).rpartition("::")[2].strip()
-    for path in (f"/sys/fs/cgroup{group}/memory.events", "/sys/fs/cgroup/memory/memory.oom_control", "/proc/vmstat"):
-        with suppress(OSError, KeyError), open(path) as file:
-            return int(dict(line.split() for line in file)["oom_kill"])
-    return 0
 
 
 def parse_mapping(line: bytes) -> Mapping:
@@ -126,8 +141,8 @@ class _ProcessMemory:
 def held_state(pid: int, held: list[ThreadState], info: SignalInfo | None) -> Iterator[ProcessState]:
     """Read through a held thread, since the main one may have exited."""
     thread = held[0].id
-    for state in held:
-        state.name = os.fsdecode(read(pid, f"task/{state.id}/comm")).strip()
+    for each in held:
+        each.name = os.fsdecode(read(pid, f"task/{each.id}/comm")).strip()
     mapped = mappings(thread)
     with open(f"/proc/{thread}/mem", "rb", buffering=0) as memory:
 

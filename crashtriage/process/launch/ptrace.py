@@ -7,15 +7,13 @@ from crashtriage.process.elf import format as elf
 from crashtriage.process.elf.architecture import Architecture
 from crashtriage.process.elf.process_state import SIGINFO, SignalInfo
 
-EVENT_FORK, EVENT_VFORK, EVENT_EXEC, EVENT_STOP = 1, 2, 4, 128
+EVENT_FORK, EVENT_VFORK, EVENT_EXEC, EVENT_EXIT, EVENT_STOP = 1, 2, 4, 6, 128
 WAIT_ALL = 0x40000000
 _CONT, _GETEVENTMSG, _GETSIGINFO, _GETREGSET = 7, 0x4201, 0x4202, 0x4204
 _SEIZE, _INTERRUPT, _LISTEN = 0x4206, 0x4207, 0x4208
-_FOLLOW_FORK_VFORK_CLONE_EXEC = 0x1E
-_PR_SET_PTRACER = 0x59616D61
+_FOLLOW_FORK_VFORK_CLONE_EXEC_EXIT = 0x5E
 
-_libc = ctypes.CDLL(None, use_errno=True)
-_ptrace = _libc.ptrace
+_ptrace = ctypes.CDLL(None, use_errno=True).ptrace
 _ptrace.argtypes = [ctypes.c_long, ctypes.c_long, ctypes.c_void_p, ctypes.c_void_p]
 _ptrace.restype = ctypes.c_long
 
@@ -26,12 +24,7 @@ def _request(request: int, thread: int, address: int = 0, data: int = 0) -> None
 
 
 def seize(pid: int) -> None:
-    _request(_SEIZE, pid, 0, _FOLLOW_FORK_VFORK_CLONE_EXEC)
-
-
-def allow_tracing_by_descendants_of(pid: int) -> None:
-    """Yama otherwise lets only ancestors attach. Without Yama this fails, and is not needed."""
-    _libc.prctl(_PR_SET_PTRACER, ctypes.c_ulong(pid), 0, 0, 0)
+    _request(_SEIZE, pid, 0, _FOLLOW_FORK_VFORK_CLONE_EXEC_EXIT)
 
 
 # A thread can be killed at any moment, so these three ignore failure: its exit is reported anyway.
@@ -80,9 +73,9 @@ def refusal_advice(error: str) -> str:
     except OSError:
         scope = 0
     if scope >= 2:
-        cure = f"kernel.yama.ptrace_scope is {scope}: ask for `sysctl kernel.yama.ptrace_scope=1`" + " and a reboot" * (
-            scope == 3
-        )
+        cure = f"kernel.yama.ptrace_scope is {scope}: ask for `sysctl kernel.yama.ptrace_scope=1`"
+        if scope == 3:
+            cure += " and a reboot"
     else:
         cure = "in Docker add `--cap-add=SYS_PTRACE --security-opt seccomp=unconfined`, and use no other tracer"
     return f"ptrace was refused ({error}), so only the output was read. For stacks, {cure}."

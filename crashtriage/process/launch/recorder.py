@@ -5,7 +5,7 @@ import os
 import re
 import signal
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
 
@@ -39,10 +39,11 @@ def _read_output(crash: Crash, output: bytes, unflushed: bytes = b"", with_stack
 
 
 class Recorder:
-    def __init__(self, launch: Launch, unwinder: Unwinder) -> None:
+    def __init__(self, launch: Launch, unwinder: Unwinder, origin: Callable[[], Origin] = lambda: Origin.RUN) -> None:
         self.crashes: list[Crash] = []
         self._launch = launch
         self._unwinder = unwinder
+        self._origin = origin  # it changes if gdb gives up
 
     def crashed(self, held: StoppedProcess, output: bytes) -> None:
         capture = self._capture(held, Kind.CRASH)
@@ -75,22 +76,27 @@ class Recorder:
         """The program ended badly, and nothing was caught in the act."""
         code = os.waitstatus_to_exitcode(status)
         # Programs also kill their own helpers, so a SIGKILL counts only where something ties it to the failure.
-        if killed and (
-            oom_kills or code in (-signal.SIGKILL, _KILLED_STATUS) or _MENTIONS_SIGKILL.search(output[-8192:])
-        ):
+        ended_by_kill = code in (-signal.SIGKILL, _KILLED_STATUS) or _MENTIONS_SIGKILL.search(output[-8192:])
+        if killed and (oom_kills or ended_by_kill):
             self._killed(killed[0] if oom_kills else killed[-1], oom_kills, output)
         elif -code in CRASH_SIGNALS:
-            crash = self._from_kernel_core(pid, started) if os.WCOREDUMP(status) else None
-            crash = crash or self._new(Kind.CRASH, signal_name(-code), Process(pid))
-            if not crash.frames:
-                crash.notes.append(where_cores_go(core_pattern()))
-            _read_output(crash, output, with_stack=not crash.frames)
-            self._add(crash)
+            self._crashed_unseen(pid, status, started, output)
         elif code > 0:
-            with suppress(UserError):  # output need not be text
-                for crash in read_text(io.BytesIO(output)):
-                    if crash.kind != Kind.INCOMPLETE:
-                        self._add(replace(crash, origin=Origin.RUN))
+            self._failed_in_output(output)
+
+    def _crashed_unseen(self, pid: int, status: int, started: float, output: bytes) -> None:
+        crash = self._from_kernel_core(pid, started) if os.WCOREDUMP(status) else None
+        crash = crash or self._new(Kind.CRASH, signal_name(os.WTERMSIG(status)), Process(pid))
+        if not crash.frames:
+            crash.notes.append(where_cores_go(core_pattern()))
+        _read_output(crash, output, with_stack=not crash.frames)
+        self._add(crash)
+
+    def _failed_in_output(self, output: bytes) -> None:
+        with suppress(UserError):  # output need not be text
+            for crash in read_text(io.BytesIO(output)):
+                if crash.kind != Kind.INCOMPLETE:
+                    self._add(replace(crash, origin=Origin.RUN))
 
     def _killed(self, identity: Identity, oom_kills: int, output: bytes) -> None:
         arguments = procfs.words(identity.cmdline) or self._launch.command
@@ -115,9 +121,7 @@ class Recorder:
         return None
 
     def _new(self, kind: Kind, signal: str | None = None, process: Process | None = None) -> Crash:
-        return Crash(
-            kind, Origin.LIVE if self._launch.live else Origin.RUN, signal=signal, process=process or Process()
-        )
+        return Crash(kind, self._origin(), signal=signal, process=process or Process())
 
     def _capture(self, held: StoppedProcess, kind: Kind) -> Capture:
         with procfs.held_state(held.pid, held.threads, held.signal) as state:
@@ -138,9 +142,10 @@ class Recorder:
             return capture
 
     def _add(self, crash: Crash) -> None:
-        crash.id = crash.id if crash.origin == "core" else os.urandom(8).hex()
+        if crash.origin != Origin.CORE:
+            crash.id = os.urandom(8).hex()
         crash.command, crash.environment.injected = self._launch.command, self._launch.injected
-        crash.environment.variables = crash.environment.variables or procfs.own_environment()
+        crash.environment.variables = crash.environment.variables or dict(self._launch.environment)
         crash.notes += self._launch.notes
         add_this_machine(crash.environment)
         self.crashes.append(crash)

@@ -1,20 +1,29 @@
-"""Run a program to its end under a watcher."""
+"""Run a program to its end, and record what goes wrong in it.
+
+The supervisor is the program's parent. It has two more children: the pump copies the output, and the monitor traces.
+"""
 
 import importlib
+import math
 import os
 import signal
+import threading
 import time
+from collections.abc import Callable
 from contextlib import ExitStack, closing
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from crashtriage.process.launch import procfs, ptrace
+from crashtriage.model.crash import Crash
+from crashtriage.model.enums import Origin
+from crashtriage.process.launch import procfs, signals
 from crashtriage.process.launch.child import Child
+from crashtriage.process.launch.monitor import Monitor
 from crashtriage.process.launch.options import TIMED_OUT, Launch, Outcome
+from crashtriage.process.launch.orphans import Orphans
+from crashtriage.process.launch.out_of_memory import out_of_memory_kills
 from crashtriage.process.launch.output import Output
-from crashtriage.process.launch.relay import Relay
-from crashtriage.process.launch.tracer import Tracer
-from crashtriage.process.launch.watcher import IDLE, StoppedProcess, Watcher
+from crashtriage.process.launch.watcher import IDLE, Identity, LiveEnded, Paused, StoppedProcess, was_killed
 
 if TYPE_CHECKING:
     from crashtriage.process.debugger.unwinder import Unwinder
@@ -22,13 +31,12 @@ if TYPE_CHECKING:
 
 # Imported one at a time on a processor that the program leaves idle, so that neither it nor a report waits for them.
 _NEEDED_AT_A_CRASH = (
-    *(
-        "numpy",
-        "pystack.engine",
-        "pygdbmi.gdbmiparser",
-        "crashtriage.process.capture.evidence",
-        "crashtriage.text.reader",
-    ),
+    "numpy",
+    "elftools.elf.structs",
+    "pystack.engine",
+    "pygdbmi.gdbmiparser",
+    "crashtriage.process.capture.evidence",
+    "crashtriage.text.reader",
     "crashtriage.process.launch.recorder",
 )
 _PRELOAD_AFTER = 0.15
@@ -36,26 +44,38 @@ _OUTPUT_PATIENCE = 2.0
 
 
 def run_program(launch: Launch) -> Outcome:
+    """Safe on any thread. The caller's signal handlers and other children are left as they are."""
+    if threading.active_count() == 1 and (launch.stand_in or launch.trial):
+        return supervise(launch)
+    from crashtriage.process.launch.separate import supervise_separately
+
+    return supervise_separately(launch)
+
+
+def supervise(launch: Launch, is_abandoned: Callable[[], bool] = lambda: False) -> Outcome:
+    """Only for a process's one thread, since it forks and takes signals."""
     with ExitStack() as cleanup:
-        return _Supervisor(launch, cleanup).run()
+        return _Supervisor(launch, cleanup, is_abandoned).run()
 
 
 class _Supervisor:
-    def __init__(self, launch: Launch, cleanup: ExitStack) -> None:
-        self._launch, self._cleanup = launch, cleanup
-        self._relay = cleanup.enter_context(closing(Relay()))
-        self._output = cleanup.enter_context(closing(Output(passed_on=not launch.trial)))
-        streams = dict(self._output.program_ends)
-        if launch.trial:
-            streams[0] = os.open(os.devnull, os.O_RDONLY)
-            cleanup.callback(os.close, streams[0])
-        self._child = Child(
-            launch.command, procfs.own_environment() | launch.injected, streams, self._relay.original_mask
-        )
-        self._output.close_program_ends()
-        signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if it came ignored, the exit status would be lost
-        self._relay.program, self._relay.resize = self._child.pid, self._output.copy_window_size
+    def __init__(self, launch: Launch, cleanup: ExitStack, is_abandoned: Callable[[], bool]) -> None:
+        self._launch, self._cleanup, self._is_abandoned = launch, cleanup, is_abandoned
+        self._origin = Origin.LIVE if launch.live else Origin.RUN
         self._caught = False
+        self._peak_kilobytes = 0
+        self._deadline = math.inf
+        self._signals = signals.Catcher(signals.ENDING if launch.trial else signals.CATCHABLE)
+        cleanup.callback(self._signals.close)
+        self._output = cleanup.enter_context(closing(Output(passed_on=not launch.trial)))
+        self._child = Child(launch, self._output.program_ends, self._signals.original_mask)
+        self._output.close_program_ends()
+        if signal.getsignal(signal.SIGCHLD) is signal.SIG_IGN:  # the exit status would be lost
+            cleanup.callback(signal.signal, signal.SIGCHLD, signal.signal(signal.SIGCHLD, signal.SIG_DFL))
+        self._monitor = cleanup.enter_context(closing(Monitor(launch, self._child.pid, self._output.terminals)))
+        self._signals.own_processes.add(self._monitor.pid)
+        launch.notes += self._monitor.notes
+        self._orphans = cleanup.enter_context(closing(Orphans(adopt=launch.trial or launch.timeout is not None)))
 
     @cached_property
     def _unwinder(self) -> "Unwinder":
@@ -67,62 +87,103 @@ class _Supervisor:
     def _recorder(self) -> "Recorder":
         from crashtriage.process.launch.recorder import Recorder
 
-        return Recorder(self._launch, self._unwinder)
+        return Recorder(self._launch, self._unwinder, lambda: self._origin)
 
     def run(self) -> Outcome:
-        watcher = self._cleanup.enter_context(closing(self._watcher()))
-        started, oom_kills = time.time(), procfs.out_of_memory_kills()
+        started, oom_kills = time.time(), out_of_memory_kills()
         self._child.release()
-        status = self._wait(watcher)
+        status = self._wait()
         if status is None:
-            self._recorder.hung(watcher.hold_tree(), self._output.flush(timeout=_OUTPUT_PATIENCE))
-            watcher.end_tree()
-            return Outcome(TIMED_OUT, self._recorder.crashes, self._relay.interrupted)
-        killed = list(watcher.killed)
+            return self._end_early()
+        killed = self._monitor.finish()
+        self._take_reports()
+        self._monitor.close()
         if self._launch.trial:
-            watcher.end_tree()
-        self._relay.close()
-        oom_kills = procfs.out_of_memory_kills() - oom_kills if killed else 0
-        unexplained = bool(status or oom_kills) and not self._caught and not self._relay.interrupted
+            self._orphans.end()
+        self._signals.close()
+        if was_killed(status) and not killed:
+            killed = [Identity(self._child.pid, peak_kilobytes=self._peak_kilobytes)]
+        oom_kills = out_of_memory_kills() - oom_kills if killed else 0
+        unexplained = bool(status or oom_kills) and not self._caught and not self._signals.interrupted
         output = self._output.flush(wanted=unexplained)
+        if self._output.write_error:
+            self._launch.notes.append(f"The program's output could not be written: {self._output.write_error}.")
         if unexplained:
-            self._recorder.failed(watcher.pid, status, started, killed, oom_kills, output)
+            self._recorder.failed(self._child.pid, status, started, killed, oom_kills, output)
+        return self._outcome(status, self._recorder.crashes if unexplained or self._caught else [])
+
+    def _outcome(self, status: int, crashes: list[Crash]) -> Outcome:
         code = os.waitstatus_to_exitcode(status)
-        crashes = self._recorder.crashes if unexplained or self._caught else []
-        return Outcome(128 - code if code < 0 else code, crashes, self._relay.interrupted)
+        if code < 0:
+            return Outcome(128 - code, crashes, self._signals.interrupted, -code)
+        if code == 0 and self._output.write_error:
+            code = 1  # the program was told that its write had worked
+        return Outcome(code, crashes, self._signals.interrupted)
 
-    def _watcher(self) -> Watcher:
-        arguments = self._child.pid, self._relay, self._on_crash
-        if self._launch.live:
-            from crashtriage.process.debugger.mi import GdbFailure
-            from crashtriage.process.launch.live import LiveWatcher
-
-            try:
-                return LiveWatcher(*arguments, offer_prompt=self._launch.prompt, notes=self._launch.notes)
-            except GdbFailure as failure:
-                self._launch.notes.append(f"--live is off: {failure}")
-        if self._launch.trace:
-            try:
-                return Tracer(*arguments)
-            except OSError as error:
-                self._launch.notes.append(ptrace.refusal_advice(error.strerror or ""))
-        return Watcher(*arguments)
-
-    def _wait(self, watcher: Watcher) -> int | None:
-        started, timeout = time.monotonic(), self._launch.timeout
+    def _wait(self) -> int | None:
+        """The program's wait status, or None if it has to be ended."""
+        started = time.monotonic()
+        if self._launch.timeout is not None:
+            self._deadline = started + self._launch.timeout
         modules = [*_NEEDED_AT_A_CRASH, *self._launch.preload]
-        while watcher.status is None:
-            elapsed = time.monotonic() - started
-            if timeout is not None and elapsed >= timeout:
-                break
-            if not watcher.step(IDLE) and modules and elapsed > _PRELOAD_AFTER and procfs.has_idle_processor():
+        while (status := self._poll_program()) is None:
+            if time.monotonic() >= self._deadline or self._is_abandoned():
+                return None
+            if modules and time.monotonic() - started > _PRELOAD_AFTER and procfs.has_idle_processor():
                 importlib.import_module(modules.pop(0))
-        return watcher.status
+            for received in self._signals.wait(IDLE, self._monitor.channel):
+                self._monitor.relay(received)
+            self._take_reports()
+            self._orphans.reap()
+        return status
 
-    def _on_crash(self, held: StoppedProcess) -> None:
+    def _poll_program(self) -> int | None:
+        pid, status, usage = os.wait4(self._child.pid, os.WNOHANG | os.WUNTRACED)
+        if not pid:
+            return None
+        if os.WIFSTOPPED(status):
+            self._stop_too(os.WSTOPSIG(status))
+            return None
+        self._peak_kilobytes = usage.ru_maxrss
+        return status
+
+    def _take_reports(self) -> None:
+        for report in self._monitor.reports():
+            match report:
+                case StoppedProcess():
+                    self._record_crash(report)
+                case Paused(number):
+                    self._stop_too(number)
+                case LiveEnded(note):
+                    self._origin = Origin.RUN
+                    self._launch.notes.append(note)
+
+    def _stop_too(self, number: int) -> None:
+        """Or the shell would never get its prompt back."""
+        if self._launch.trial:
+            return
+        self._output.flush(wanted=False, timeout=_OUTPUT_PATIENCE)
+        with self._monitor.waking_us(self._deadline):
+            signals.take_default_action(number)
+
+    def _record_crash(self, held: StoppedProcess) -> None:
         self._unwinder.start()
         try:
             self._recorder.crashed(held, self._output.flush(timeout=_OUTPUT_PATIENCE))
             self._caught = True
         except OSError as error:  # killed while held, or its memory is closed to us
             self._launch.notes.append(f"The crashed process could not be read: {error.strerror}.")
+        finally:
+            self._monitor.release(held)
+
+    def _end_early(self) -> Outcome:
+        if not self._is_abandoned():
+            tree = self._monitor.hold_tree()
+            self._take_reports()
+            self._recorder.hung(tree, self._output.flush(timeout=_OUTPUT_PATIENCE))
+        self._orphans.include(self._child.pid)
+        self._orphans.kill()
+        self._monitor.finish()
+        self._monitor.close()
+        self._orphans.end()
+        return Outcome(TIMED_OUT, self._recorder.crashes, self._signals.interrupted)

@@ -1,83 +1,105 @@
-"""Watch a whole process tree with ptrace. gdb cannot: it hangs on forks in threaded programs."""
+"""Watch a whole process tree with ptrace. gdb cannot: it hangs on forks in threaded programs.
+
+Every signal is delivered at once, so the kernel alone decides whether it is fatal, and ends the other threads as it
+always does. A dying process stops once more, with its registers and memory whole, and is read there.
+"""
 
 import os
 import signal
 import time
-from collections import deque
-from collections.abc import Iterator
+from collections import defaultdict, deque
 from contextlib import suppress
 from dataclasses import dataclass, field
 
 from crashtriage.process.elf.architecture import host_architecture
-from crashtriage.process.elf.process_state import CRASH_SIGNALS, Handled, ThreadState
+from crashtriage.process.elf.process_state import CRASH_SIGNALS, SignalInfo, ThreadState
 from crashtriage.process.launch import procfs, ptrace
-from crashtriage.process.launch.watcher import IDLE, Identity, StoppedProcess, Watcher, busiest_thread_first, was_killed
+from crashtriage.process.launch.watcher import (
+    IDLE,
+    Identity,
+    SignalHistory,
+    StoppedProcess,
+    Watcher,
+    busiest_thread_first,
+    was_killed,
+)
 
 _HOLD_PATIENCE = 2.0  # a thread that is stuck in a driver call never stops
 _BURST = 0.0003  # stops come in bursts, and polling through one costs the program less than waking up for each
 _ANY_EVENT = os.WNOHANG | ptrace.WAIT_ALL
 _MOST_HUNG = 16
+_KILLED_BY_SECCOMP = "3"  # SECCOMP_MODE_DEAD, in /proc/PID/status
+
+_Stops = dict[int, int]  # the wait status of each thread
 
 
 @dataclass
 class Tracer(Watcher):
     _processes: dict[int, Identity] = field(default_factory=dict)
     _deferred: deque[tuple[int, int]] = field(default_factory=deque)  # stops that were seen while holding
-    _handled: dict[int, Handled] = field(default_factory=dict)
+    _held: dict[int, _Stops] = field(default_factory=dict)
+    _signals: dict[int, SignalHistory] = field(default_factory=lambda: defaultdict(SignalHistory))
     _settled: set[int] = field(default_factory=set)  # processes whose end needs no further report
     _child_crashes: set[tuple[int, int]] = field(default_factory=set)  # the parent and the signal
     _root_stopped: bool = False
+    _is_behind: bool = False  # the last step left stops unread
 
     def __post_init__(self) -> None:
         ptrace.seize(self.pid)
         self._processes[self.pid] = Identity(self.pid)
 
-    def step(self, timeout: float) -> bool:
-        active = self.relay.wait(timeout)
+    def step(self, timeout: float) -> None:
+        self.relay.wait(0 if self._deferred or self._is_behind else timeout, sees_deliveries=True)
+        self._is_behind = False
         deadline, quiet_from = time.monotonic() + IDLE, 0.0
-        while (now := time.monotonic()) < deadline or self._deferred:
-            thread, status, usage = (*self._deferred.popleft(), None) if self._deferred else os.wait4(-1, _ANY_EVENT)
-            if thread:
-                self._event(thread, status, usage.ru_maxrss if usage else 0)
-                active, quiet_from = True, time.monotonic() + _BURST
-            if (thread == self.pid and self.status is not None) or (not thread and now >= quiet_from):
-                break
-        if self._root_stopped:
-            self.relay.follow_stop()
-        return active
+        with suppress(ChildProcessError):  # nothing is left to trace
+            while (now := time.monotonic()) < deadline:
+                if self._next_event():
+                    quiet_from = time.monotonic() + _BURST
+                elif now >= quiet_from:
+                    return
+            self._is_behind = True
 
-    def _event(self, thread: int, status: int, peak_kilobytes: int) -> None:
-        if not os.WIFSTOPPED(status):
-            self._exited(thread, status, peak_kilobytes)
-            return
+    def _next_event(self) -> bool:
+        if self._deferred:
+            self._event(*self._deferred.popleft())
+            return True
+        thread, status, usage = os.wait4(-1, _ANY_EVENT)
+        if thread:
+            self._event(thread, status, usage.ru_maxrss)
+        return bool(thread)
+
+    def _event(self, thread: int, status: int, peak_kilobytes: int = 0) -> None:
         event, number = status >> 16, os.WSTOPSIG(status)
         in_group_stop = event == ptrace.EVENT_STOP and number != signal.SIGTRAP
         if thread == self.pid:
             self._root_stopped = in_group_stop
+        if not os.WIFSTOPPED(status):
+            self._exited(thread, status, peak_kilobytes)
+            return
         if in_group_stop:
             ptrace.stay_stopped(thread)
             return
-        try:
-            with suppress(ProcessLookupError):
-                if event:
-                    self._note_process(thread, event)
-                else:
-                    self._signalled(thread, number)
-        finally:
-            ptrace.resume(thread, 0 if event else number)
+        with suppress(ProcessLookupError):  # it was killed meanwhile
+            if event == ptrace.EVENT_EXIT and self._hold_if_crashed(thread, status):
+                return
+            if event:
+                self._note_process(thread, event)
+            else:
+                self._signalled(thread, number)
+        ptrace.resume(thread, 0 if event else number)
 
     def _exited(self, thread: int, status: int, peak_kilobytes: int) -> None:
-        self._handled.pop(thread, None)
+        self._signals.pop(thread, None)
         identity = self._processes.pop(thread, None)
         if identity and was_killed(status) and thread not in self._settled:
             identity.peak_kilobytes = peak_kilobytes
             self.killed.append(identity)
         self._settled.discard(thread)
-        if thread == self.pid:
-            self.status = status
 
     def _note_process(self, thread: int, event: int) -> None:
         if event == ptrace.EVENT_EXEC:
+            self._signals.pop(thread, None)
             self._processes[thread] = Identity(thread, procfs.read(thread, "cmdline"), procfs.read(thread, "environ"))
         elif event in (ptrace.EVENT_FORK, ptrace.EVENT_VFORK):
             child, parent = ptrace.event_message(thread), self._processes.get(thread) or Identity(thread)
@@ -88,61 +110,100 @@ class Tracer(Watcher):
     def _signalled(self, thread: int, number: int) -> None:
         if number == signal.SIGCHLD:
             return
-        if thread == self.pid or os.path.exists(f"/proc/{self.pid}/task/{thread}"):
-            self.relay.delivered[number] = time.monotonic()
+        self.relay.delivering(number, to_program=os.path.exists(f"/proc/{self.pid}/task/{thread}"))
         if number == signal.SIGTERM and self._child_crashes:
             # A launcher is ending the survivors; how they then fall is no news.
             self._settled.add(int(procfs.status(thread).get("Tgid", thread)))
+        if number in CRASH_SIGNALS:
+            self._signals[thread].add(ptrace.signal_info(thread), ptrace.registers(thread, host_architecture()))
+
+    def _hold_if_crashed(self, thread: int, status: int) -> bool:
+        ending = ptrace.event_message(thread)
+        number = os.WTERMSIG(ending)
         if number not in CRASH_SIGNALS:
-            return
-        disposition = procfs.disposition(thread, number)
-        if disposition == "ignored":
-            return
-        info, registers = ptrace.signal_info(thread), ptrace.registers(thread, host_architecture())
-        if disposition == "caught":
-            earlier = self._handled.get(thread)
-            # Handlers chain by raising the signal again, and the first one has the fault address.
-            if info.is_fault or not (earlier and earlier[0].is_fault):
-                self._handled[thread] = info, registers
-            return
+            return False
         fields = procfs.status(thread)
         pid = int(fields.get("Tgid", thread))
-        # `timeout` and some shells pass on a child's fatal signal by raising it themselves.
-        echo = not info.is_fault and (pid, number) in self._child_crashes and len(procfs.threads(pid)) == 1
-        self._child_crashes.add((int(fields.get("PPid", 0)), number))
-        if pid not in self._settled and not echo:
-            self._settled.add(pid)
-            others = self._hold([other for other in procfs.threads(pid) if other != thread])
-            self.on_crash(
-                StoppedProcess(pid, [ThreadState(thread, registers), *others], info, self._handled.get(thread))
-            )
+        if pid in self._settled:
+            self._child_crashes.add((int(fields.get("PPid", 0)), number))
+            return False
+        threads = procfs.threads(pid)
+        stops = self._hold([other for other in threads if other != thread])
+        # seccomp can also kill one thread, and leave the others running.
+        survives = number == signal.SIGSYS and any(stop >> 16 == ptrace.EVENT_STOP for stop in stops.values())
+        crashed = self._describe(pid, _registers(threads), number)
+        if survives or self._is_echo(crashed, int(fields.get("PPid", 0)), number):
+            self._deferred += stops.items()
+            return False
+        self._settled.add(pid)
+        self._held[pid] = {thread: status, **stops}
+        self.report(crashed)
+        return True
 
-    def _hold(self, threads: list[int]) -> list[ThreadState]:
-        """Their stops are dealt with later, like any other, which also resumes them."""
-        stopped = {thread for thread, _ in self._deferred}
-        waiting = {thread for thread in threads if thread not in stopped and ptrace.interrupt(thread)}
+    def _is_echo(self, crashed: StoppedProcess, parent: int, number: int) -> bool:
+        """`timeout` and some shells pass on a child's fatal signal by raising it themselves."""
+        self._child_crashes.add((parent, number))
+        was_sent = crashed.signal is not None and crashed.signal.code <= 0
+        return was_sent and len(crashed.threads) == 1 and (crashed.pid, number) in self._child_crashes
+
+    def _describe(self, pid: int, threads: dict[int, ThreadState], number: int) -> StoppedProcess:
+        """The thread to blame is the first that got the signal and has not moved since."""
+        architecture = host_architecture()
+        for thread, history in self._signals.items():
+            if thread not in threads or history.last is None:
+                continue
+            info, registers = history.last
+            now = threads[thread].registers
+            if info.number == number and all(
+                now[name] == registers[name] for name in (architecture.pc, architecture.sp)
+            ):
+                del threads[thread]
+                return StoppedProcess(pid, [ThreadState(thread, registers), *threads.values()], info, history.handled)
+        # seccomp kills with no signal that a tracer could see, and marks the thread that made the call.
+        ordered = sorted(threads, key=lambda thread: procfs.status(thread).get("Seccomp") != _KILLED_BY_SECCOMP)
+        return StoppedProcess(pid, [threads[thread] for thread in ordered], SignalInfo(number))
+
+    def release(self, pid: int) -> None:
+        self._deferred += self._held.pop(pid).items()
+
+    def _hold(self, threads: list[int]) -> _Stops:
+        """The threads stay stopped until their stops are dealt with."""
+        wanted = set(threads)
+        stops = {thread: status for thread, status in self._deferred if thread in wanted}
+        self._deferred = deque(entry for entry in self._deferred if entry[0] not in wanted)
+        waiting = {thread for thread in threads if thread not in stops and ptrace.interrupt(thread)}
         deadline = time.monotonic() + _HOLD_PATIENCE
         while waiting and time.monotonic() < deadline:
             for thread in list(waiting):
                 with suppress(ChildProcessError):
                     found, status = os.waitpid(thread, _ANY_EVENT)
                     if found:
-                        self._deferred.append((thread, status))
-                    elif not procfs.status(thread).get("State", "Z").startswith("Z"):
+                        stops[thread] = status
+                    elif procfs.state(thread) != "Z":
                         continue
                 waiting.remove(thread)
             time.sleep(0.0002)
-        held = []
-        for thread in threads:
-            with suppress(OSError):
-                held.append(ThreadState(thread, ptrace.registers(thread, host_architecture())))
-        return held
+        return stops
 
-    def hold_tree(self) -> Iterator[StoppedProcess]:
-        busiest = sorted(self.members(), key=procfs.processor_time, reverse=True)[:_MOST_HUNG]
-        held = [StoppedProcess(pid, self._hold(busiest_thread_first(pid))) for pid in busiest]
-        return (process for process in held if process.threads)
+    def is_stopped(self) -> bool:
+        return self._root_stopped
 
-    def members(self) -> list[int]:
+    def hold_tree(self) -> list[StoppedProcess]:
         tracer = str(os.getpid())
-        return [pid for pid in {*self._processes, *super().members()} if procfs.status(pid).get("TracerPid") == tracer]
+        known = {*self._processes, *procfs.tree(self.pid)} - self._held.keys()
+        members = [pid for pid in known if procfs.status(pid).get("TracerPid") == tracer]
+        held = []
+        for pid in sorted(members, key=procfs.processor_time, reverse=True)[:_MOST_HUNG]:
+            threads = busiest_thread_first(pid)
+            self._held[pid] = self._hold(threads)
+            held.append(StoppedProcess(pid, list(_registers(threads).values())))
+        return [process for process in held if process.threads]
+
+
+def _registers(threads: list[int]) -> dict[int, ThreadState]:
+    """Of those that are stopped."""
+    states = {}
+    for thread in threads:
+        with suppress(OSError):
+            states[thread] = ThreadState(thread, ptrace.registers(thread, host_architecture()))
+    return states

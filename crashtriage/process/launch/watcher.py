@@ -2,9 +2,7 @@
 
 import os
 import signal
-import time
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from crashtriage.model.crash import Frame
@@ -37,41 +35,53 @@ class Identity:
 
 
 @dataclass
+class Paused:
+    """The program was told to stop, and gdb keeps it so. Its parent cannot see that."""
+
+    number: int
+
+
+@dataclass
+class LiveEnded:
+    note: str
+
+
+@dataclass
+class SignalHistory:
+    """One thread's crash signals."""
+
+    last: Handled | None = None
+    handled: Handled | None = None  # the one before that, which a handler took
+
+    def add(self, info: SignalInfo, registers: dict[str, int]) -> None:
+        # Handlers chain by raising the signal again, and the first one has the fault address.
+        keeps_fault = self.handled and self.handled[0].is_fault and self.last and not self.last[0].is_fault
+        if not keeps_fault:
+            self.handled = self.last
+        self.last = info, registers
+
+
+@dataclass
 class Watcher:
     pid: int
     relay: Relay
-    on_crash: Callable[[StoppedProcess], None]
-    status: int | None = None  # as waitpid gives it
+    report: Callable[[StoppedProcess | Paused | LiveEnded], None]  # a reported process is held until `release`
     killed: list[Identity] = field(default_factory=list)
 
-    def step(self, timeout: float) -> bool:
-        """Deal with what happens within `timeout`. False if nothing did."""
-        active = self.relay.wait(timeout)
-        self.reap(os.WNOHANG | os.WUNTRACED)
-        return active
+    def step(self, timeout: float) -> None:
+        """Deal with what happens within `timeout`."""
+        self.relay.wait(timeout, sees_deliveries=False)
 
-    def reap(self, options: int) -> None:
-        pid, status, usage = os.wait4(self.pid, options)
-        if pid and os.WIFSTOPPED(status):
-            self.relay.follow_stop()
-        elif pid:
-            self.status = status
-            if was_killed(status):
-                self.killed.append(Identity(pid, peak_kilobytes=usage.ru_maxrss))
+    def release(self, pid: int) -> None:
+        """Let a crashed process die."""
 
-    def hold_tree(self) -> Iterator[StoppedProcess]:
+    def is_stopped(self) -> bool:
+        """Whether the program waits for SIGCONT."""
+        return procfs.state(self.pid) == "T"
+
+    def hold_tree(self) -> list[StoppedProcess]:
         """Stop each process for good, the busiest first."""
-        return iter(())
-
-    def members(self) -> list[int]:
-        return procfs.tree(self.pid) if self.status is None else []
-
-    def end_tree(self) -> None:
-        deadline = time.monotonic() + 10
-        while (members := self.members()) and time.monotonic() < deadline:
-            procfs.kill_all(members)
-            with suppress(ChildProcessError):
-                self.step(IDLE)
+        return []
 
     def close(self) -> None:
         pass
@@ -82,4 +92,4 @@ def was_killed(status: int) -> bool:
 
 
 def busiest_thread_first(pid: int) -> list[int]:
-    return sorted(procfs.threads(pid), key=lambda thread: not procfs.is_running(pid, thread))
+    return sorted(procfs.threads(pid), key=lambda thread: procfs.state(thread) != "R")
