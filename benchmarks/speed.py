@@ -137,7 +137,7 @@ def store(bench):
 
 def fill(bugs):
     from crashtriage.model.crash import Crash, Frame
-    from crashtriage.store.cases import file_crash
+    from crashtriage.pipeline import sign_and_store
     from crashtriage.store.store import Store
 
     chooser, crashes = random.Random(0), Store()
@@ -147,7 +147,7 @@ def fill(bugs):
             *(f"torch::jit::step{number % bugs % size}()" for size in (7, 11, 13, 17)),
         ]
         frames = [Frame(name, "libtorch_cpu.so", chooser.getrandbits(47)) for name in names]
-        file_crash(
+        sign_and_store(
             crashes, Crash("crash", id=f"{chooser.getrandbits(64):016x}", source="-", signal="SIGSEGV", frames=frames)
         )
 

@@ -8,6 +8,8 @@ import sys
 import time
 from pathlib import Path
 
+from crashtriage.pipeline import Cases, sign
+from crashtriage.store.store import Store
 from crashtriage.text.reader import read_text
 
 ROOT = Path(__file__).parent.parent
@@ -90,6 +92,11 @@ def gdb_output(*arguments, env=None):
 
 def read(text):
     return read_text(io.BytesIO(text if isinstance(text, bytes) else text.encode()))
+
+
+def case_of(crash):
+    """Signed and diagnosed, but not stored."""
+    return Cases(Store()).of(sign(crash))
 
 
 def wait_for(condition, seconds=30):

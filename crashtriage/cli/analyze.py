@@ -1,77 +1,54 @@
 """`analyze`."""
 
-import os
 import signal
 import sys
 from collections.abc import Iterator
 from contextlib import closing
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Annotated, TypeVar
 
-import click
+import typer
 
-from crashtriage.cli.shared import (
-    COUNT,
-    as_json_option,
-    executable_option,
-    print_json,
-    rows_of,
-    say,
-    say_all,
-    sysroot_option,
-)
-from crashtriage.common.errors import UserError
+from crashtriage.cli.shared import AsJson, Executable, Sysroot, Verbose, print_json, say, say_all
 
 if TYPE_CHECKING:
-    from crashtriage.intake.single import Result
+    from crashtriage.interface import Analysis, InputResult
+    from crashtriage.store.records import SignedCrash
 
 T = TypeVar("T")
-_MOST_VIEWS = 5
 _NOTHING_FOUND = (
     "nothing found: no crash, error or unfinished compile. If the program did fail, collect its whole verbose log "
     "and gdb's `bt`, or run it as: crashtriage run -- CMD"
 )
 
+Paths = Annotated[list[str] | None, typer.Argument(metavar="PATH...", help="Files, folders, or - for standard input.")]
+Jobs = Annotated[
+    int | None,
+    typer.Option("--jobs", "-j", min=1, metavar="N", help="Inputs at a time. Default: one a processor, up to 8."),
+]
+Log = Annotated[str | None, typer.Option(metavar="FILE", help="The output of the process that left the core.")]
 
-@click.command()
-@as_json_option
-@click.option("--jobs", "-j", type=COUNT, metavar="N", help="Inputs at a time. Default: one a processor, up to 8.")
-@executable_option
-@sysroot_option
-@click.option("--log", metavar="FILE", help="The output of the process that left the core.")
-@click.argument("paths", nargs=-1, metavar="PATH...")
+
 def analyze(
-    paths: tuple[str, ...],
-    as_json: bool,
-    jobs: int | None,
-    executable: str | None,
-    sysroot: str | None,
-    log: str | None,
+    paths: Paths = None,
+    as_json: AsJson = False,
+    jobs: Jobs = None,
+    executable: Executable = None,
+    sysroot: Sysroot = None,
+    log: Log = None,
+    verbose: Verbose = False,
 ) -> None:
-    """Explain cores, logs and pasted issues.
-
-    Each PATH is a file, a folder, or - for standard input. They are told apart by content.
-    """
-    from crashtriage.intake.paths import expand
-    from crashtriage.intake.pool import analyse_all
+    """Explain cores, logs and pasted issues. They are told apart by content."""
+    from crashtriage.interface import Analysis
     from crashtriage.process.cores.options import CoreOptions
 
-    if not paths:
-        from crashtriage.process.cores.pattern import core_pattern, where_cores_go
-
-        raise UserError(f"give a core, a log, a folder or -. {where_cores_go(core_pattern())}")
-    for option, path in (("--exe", executable), ("--sysroot", sysroot), ("--log", log)):
-        if path and not os.path.exists(path):
-            raise UserError(f"{option} {path} does not exist. Check the path.")
-    output = _Output(as_json)
-    files = list(expand(paths, output.fail))
-    output.is_batch = files != list(paths) or len(files) > _MOST_VIEWS
+    analysis = Analysis(paths or [], CoreOptions(executable, sysroot, log), jobs)
+    output = _Output(analysis, as_json)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    jobs = jobs or min(len(os.sched_getaffinity(0)), 8)
-    with closing(analyse_all(files, CoreOptions(executable, sysroot, log), output.store, jobs)) as results:
-        for path, result in _with_progress(results, len(files)) if output.is_batch and not as_json else results:
-            output.add(path, result)
-    output.finish(len(files))
-    raise click.exceptions.Exit(int(output.failed))
+    with closing(analysis.results()) as results:
+        for result in _with_progress(results, len(analysis.files)) if analysis.is_batch and not as_json else results:
+            output.add(result)
+    output.finish()
+    raise typer.Exit(1 if output.failed else 0)
 
 
 def _with_progress(items: Iterator[T], total: int) -> Iterator[T]:
@@ -90,60 +67,58 @@ def _with_progress(items: Iterator[T], total: int) -> Iterator[T]:
 
 
 class _Output:
-    def __init__(self, as_json: bool) -> None:
-        from crashtriage.store.cases import Cases
-        from crashtriage.store.store import Store
-
-        self.store, self.failed, self.is_batch = Store(), False, False
-        self.store.refresh()
-        self._cases, self._as_json = Cases(self.store), as_json
+    def __init__(self, analysis: "Analysis", as_json: bool) -> None:
+        self.failed = False
+        self._analysis, self._as_json = analysis, as_json
         self._keys: dict[str, None] = {}
         self._empty = self._found = 0
+        self._fail(analysis.problems)
 
-    def fail(self, path: str, message: str) -> None:
-        self.failed = True
-        say(f"{path}: {message}")
-
-    def add(self, path: str, result: "Result") -> None:
-        if result.error:
-            self.fail(path, result.error)
-        elif not result.filed and self.is_batch:
+    def add(self, result: "InputResult") -> None:
+        if not result.crashes and not result.error:
             self._empty += 1
-        elif not result.filed:
-            say(f"{path}: {_NOTHING_FOUND}")
-        for filed in result.filed:
+            if not self._analysis.is_batch:
+                say(f"{result.path}: {_NOTHING_FOUND}")
+        for signed in result.crashes:
+            self._keys[signed.summary.key] = None
+            self._show(signed)
             self._found += 1
-            self._keys[filed.summary.key] = None
-            if filed.new_file:
-                self.store.include(filed.new_file, filed.summary)
-            if self._as_json:
-                from crashtriage.store.cases import as_json
+        self._fail(result.problems())
 
-                print_json([as_json(self._cases.of(filed.crash, filed.verdict, with_related=not self.is_batch))])
-            elif not self.is_batch or filed.failure:
-                from crashtriage.report.screen import Screen
-                from crashtriage.report.terminal import case_view
-
-                screen = Screen(sys.stdout)
-                screen.show([""] * (self._found > 1) + case_view(self._cases.of(filed.crash, filed.verdict), screen))
-            if filed.failure:
-                self.fail(path, filed.failure)
-
-    def finish(self, inputs: int) -> None:
-        self.store.refresh()
-        say_all(self._cases.problems)
-        if self.is_batch and not self._found and not self.failed:
+    def finish(self) -> None:
+        is_batch = self._analysis.is_batch
+        say_all(self._analysis.cases.problems)
+        if is_batch and not self._found and not self.failed:
             say(_NOTHING_FOUND)
-        if self._as_json or not (self.is_batch or self._found > 1):
-            return
-        from crashtriage.report.screen import Screen
-        from crashtriage.report.table import table_lines
+        if not self._as_json and (is_batch or self._found > 1):
+            self._show_table()
 
-        groups = {tuple(group.keys): group for key in self._keys if (group := self.store.group(key)).crashes}
-        rows = sorted(rows_of(self.store, groups.values()), key=lambda row: -row.history.count)
-        screen = Screen(sys.stdout)
-        summary = (
-            f"{inputs} read, {self._found} crashes, {len(rows)} distinct"
-            + f"; {self._empty} with nothing found" * bool(self._empty)
-        )
-        screen.show([""] * (not self.is_batch) + (table_lines(rows, screen.width) if rows else []) + [summary])
+    def _fail(self, problems: list[str]) -> None:
+        self.failed = self.failed or bool(problems)
+        say_all(problems)
+
+    def _show(self, signed: "SignedCrash") -> None:
+        if self._as_json:
+            from crashtriage.report.record import as_json
+
+            print_json([as_json(self._analysis.case_of(signed))])
+        elif not self._analysis.is_batch or signed.failure:
+            from crashtriage.report.screen import Screen
+            from crashtriage.report.terminal import case_view
+
+            screen = Screen(sys.stdout)
+            view = case_view(self._analysis.case_of(signed), screen)
+            screen.show(["", *view] if self._found else view)
+
+    def _show_table(self) -> None:
+        from crashtriage.report.screen import Screen
+        from crashtriage.report.table import rows_of, table_lines
+
+        store, screen = self._analysis.store, Screen(sys.stdout)
+        groups = {tuple(group.keys): group for key in self._keys if (group := store.group(key)).crashes}
+        rows = sorted(rows_of(store, groups.values()), key=lambda row: -row.history.count)
+        summary = f"{len(self._analysis.files)} read, {self._found} crashes, {len(rows)} distinct"
+        if self._empty:
+            summary += f"; {self._empty} with nothing found"
+        lines = [*table_lines(rows, screen.width), summary] if rows else [summary]
+        screen.show(lines if self._analysis.is_batch else ["", *lines])

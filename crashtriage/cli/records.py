@@ -4,10 +4,11 @@ import re
 import sys
 import time
 from datetime import datetime, timezone
+from typing import Annotated
 
-import click
+import typer
 
-from crashtriage.cli.shared import as_json_option, print_json, rows_of, say, say_all
+from crashtriage.cli.shared import AsJson, CrashId, Verbose, print_json, say, say_all
 from crashtriage.common.clock import timestamp
 from crashtriage.common.errors import UserError
 
@@ -25,20 +26,19 @@ def _moment(text: str) -> str:
         raise UserError(f"{text!r} is no time. Give {_WHEN}.") from error
 
 
-@click.command("list")
-@as_json_option
-@click.option("--component", metavar="NAME", help="Only this component, such as myelin.")
-@click.option("--since", metavar="WHEN", help=f"Only crashes from then on: {_WHEN}.")
-@click.option("--until", metavar="WHEN", help="Only crashes before then.")
-def list_crashes(as_json: bool, component: str | None, since: str | None, until: str | None) -> None:
+def list_crashes(
+    as_json: AsJson = False,
+    component: Annotated[str | None, typer.Option(metavar="NAME", help="Only this component, such as myelin.")] = None,
+    since: Annotated[str | None, typer.Option(metavar="WHEN", help=f"Only crashes from then on: {_WHEN}.")] = None,
+    until: Annotated[str | None, typer.Option(metavar="WHEN", help="Only crashes before then.")] = None,
+) -> None:
     """List the bugs in the store, the latest first."""
-    from crashtriage.model.case import COMPONENTS
     from crashtriage.report.screen import Screen
-    from crashtriage.report.table import row_as_json, table_lines
+    from crashtriage.report.table import row_as_json, rows_of, table_lines
     from crashtriage.store.store import Store
 
-    if component and component not in COMPONENTS:
-        raise UserError(f"there is no component {component!r}. Use one of: {', '.join(COMPONENTS)}.")
+    if component:
+        _check_component(component)
     store = Store()
     groups = store.groups()
     if component or since or until:
@@ -66,24 +66,31 @@ def list_crashes(as_json: bool, component: str | None, since: str | None, until:
         )
 
 
-@click.command()
-@as_json_option
-@click.option("--explain", is_flag=True, help="Say why each frame counted or not.")
-@click.argument("crash_id", required=False, metavar="[ID]")
-def show(crash_id: str | None, as_json: bool, explain: bool) -> None:
-    """Show one crash, with related ones.
+def _check_component(component: str) -> None:
+    from crashtriage.rules.runtime import component_names
 
-    ID is the start of a crash or signature id. The default is the latest crash.
-    """
-    from crashtriage.store import cases
+    if component not in component_names():
+        raise UserError(f"there is no component {component!r}. Use one of: {', '.join(component_names())}.")
+
+
+def show(
+    crash_id: CrashId = None,
+    as_json: AsJson = False,
+    explain: Annotated[bool, typer.Option("--explain", help="Say why each frame counted or not.")] = False,
+    verbose: Verbose = False,
+) -> None:
+    """Show one crash, with related ones."""
+    from crashtriage.pipeline import Cases
     from crashtriage.store.store import Store
 
     store = Store()
-    lookup = cases.Cases(store)
-    case = lookup.first_readable(store.find(crash_id))
-    say_all(store.problems + lookup.problems)
+    cases = Cases(store)
+    case = cases.first_readable(store.find(crash_id))
+    say_all(store.problems + cases.problems)
     if as_json:
-        print_json([cases.as_json(case, explain)])
+        from crashtriage.report import record
+
+        print_json([record.as_json(case, explain)])
         return
     from crashtriage.report.screen import Screen
     from crashtriage.report.terminal import case_view, explanation
@@ -92,13 +99,17 @@ def show(crash_id: str | None, as_json: bool, explain: bool) -> None:
     screen.show(case_view(case, screen) + (explanation(case) if explain else []))
 
 
-@click.command()
-@click.option("--issue", metavar="URL", help="Where it is reported.")
-@click.option("--fixed/--not-fixed", default=None, help="A fixed crash is flagged if it returns.")
-@click.option("--same-as", metavar="ID", help="Count the two signatures as one bug in this store.")
-@click.option("--apart", is_flag=True, help="Undo --same-as.")
-@click.argument("crash_id", metavar="ID")
-def mark(crash_id: str, issue: str | None, fixed: bool | None, same_as: str | None, apart: bool) -> None:
+def mark(
+    crash_id: Annotated[str, typer.Argument(metavar="ID", help="The start of a crash or signature id.")],
+    issue: Annotated[str | None, typer.Option(metavar="URL", help="Where it is reported.")] = None,
+    fixed: Annotated[
+        bool | None, typer.Option("--fixed/--not-fixed", help="A fixed crash is flagged if it returns.")
+    ] = None,
+    same_as: Annotated[
+        str | None, typer.Option(metavar="ID", help="Count the two signatures as one bug in this store.")
+    ] = None,
+    apart: Annotated[bool, typer.Option("--apart", help="Undo --same-as.")] = False,
+) -> None:
     """Record what your team knows about a signature."""
     from crashtriage.privacy.secrets import scrub_text
     from crashtriage.store.store import Store
@@ -106,23 +117,24 @@ def mark(crash_id: str, issue: str | None, fixed: bool | None, same_as: str | No
     if issue is None and fixed is None and not same_as and not apart:
         raise UserError("say what to mark: --issue URL, --fixed, --not-fixed, --same-as ID or --apart.")
     store = Store()
-    crash = store.find(crash_id)[0]
+    # An id of earlier rules may stand for several of today's.
+    crashes = list({crash.key: crash for crash in store.find(crash_id)}.values())
     if same_as:
-        store.mark("same", [crash, store.find(same_as)[0]])
+        store.mark("same", [*crashes, store.find(same_as)[0]])
     if apart:
-        store.mark("apart", [crash])
+        store.mark("apart", crashes)
     if issue is not None:
-        store.mark("issue", [crash], scrub_text(issue))
+        store.mark("issue", crashes, scrub_text(issue))
     if fixed is not None:
-        store.mark("fixed" if fixed else "open", [crash])
-    say(f"marked {crash.key}.")
+        store.mark("fixed" if fixed else "open", crashes)
+    say(f"marked {', '.join(crash.key for crash in crashes)}.")
 
 
-@click.command()
-@click.argument("crash_ids", nargs=-1, required=True, metavar="ID...")
-def remove(crash_ids: tuple[str, ...]) -> None:
+def remove(
+    crash_ids: Annotated[list[str], typer.Argument(metavar="ID...", help="The starts of crash or signature ids.")],
+) -> None:
     """Delete a crash, or all the crashes of a signature."""
-    from crashtriage.report.markup import counted
+    from crashtriage.common.markup import counted
     from crashtriage.store.store import Store
 
     store = Store()

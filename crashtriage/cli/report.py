@@ -1,25 +1,27 @@
 """`report`."""
 
 import sys
+from typing import Annotated
 
-import click
+import typer
 
-from crashtriage.cli.shared import rows_of, say_all, template_option
+from crashtriage.cli.shared import CrashId, Template, Verbose, say_all
 
 _MOST_IN_DIGEST = 200
 
 
-@click.command()
-@template_option
-@click.option("--all", "everything", is_flag=True, help="A digest of the whole store, as for a CI job summary.")
-@click.argument("crash_id", required=False, metavar="[ID]")
-def report(crash_id: str | None, template: str | None, everything: bool) -> None:
-    """Print issue text, as markdown.
-
-    ID is the start of a crash or signature id. The default is the latest crash. Nothing is posted.
-    """
+def report(
+    crash_id: CrashId = None,
+    template: Template = None,
+    everything: Annotated[
+        bool, typer.Option("--all", help="A digest of the whole store, as for a CI job summary.")
+    ] = False,
+    verbose: Verbose = False,
+) -> None:
+    """Print issue text, as markdown. Nothing is posted."""
+    from crashtriage.pipeline import Cases
     from crashtriage.report.markdown import digest, issue_text
-    from crashtriage.store.cases import Cases
+    from crashtriage.report.table import rows_of
     from crashtriage.store.store import Store
 
     store = Store()

@@ -2,96 +2,100 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
-import click
+import typer
 
-from crashtriage.cli.shared import FILE, SECONDS, command_argument, say, say_all
+from crashtriage.cli.shared import Command, Verbose, above_zero, json_lines, say, say_all
 from crashtriage.common.errors import UserError
 
 if TYPE_CHECKING:
-    from crashtriage.model.crash import Crash
-    from crashtriage.store.cases import SignedCrash
+    from crashtriage.interface import FinishedRun
+    from crashtriage.store.records import SignedCrash
 
-_PRELOAD = ("crashtriage.store.cases", "crashtriage.privacy.secrets", "crashtriage.report.terminal")
 _MOST_SHOWN = 3
 
+Timeout = Annotated[
+    float | None,
+    typer.Option(metavar="S", callback=above_zero, help="After this many seconds, record a hang and end the program."),
+]
+ReportFile = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", dir_okay=False, readable=False, help="Write the issue text here if it fails."),
+]
+JsonFile = Annotated[
+    Path | None,
+    typer.Option("--json", metavar="FILE", dir_okay=False, readable=False, help="Write the records here, one a line."),
+]
+CoreFile = Annotated[
+    Path | None, typer.Option(metavar="FILE", dir_okay=False, readable=False, help="Keep the first crash's core here.")
+]
+Live = Annotated[bool, typer.Option("--live", help="Run under gdb from the start. Follows exec, but not forks.")]
+Prompt = Annotated[bool, typer.Option("--prompt", help="Like --live, and give a gdb prompt at the crash.")]
+VerboseCompile = Annotated[bool, typer.Option("--verbose-compile", help="Turn the compilers' verbose logs on.")]
+NoTrace = Annotated[
+    bool, typer.Option("--no-trace", help="Only read output and cores, as LeakSanitizer and strace need.")
+]
 
-# Options after the program's name are the program's, with or without `--`.
-@click.command(context_settings={"allow_interspersed_args": False})
-@click.option(
-    "--timeout", type=SECONDS, metavar="S", help="After this many seconds, record a hang and end the program."
-)
-@click.option("--report", type=FILE, help="Write the issue text here if it fails.")
-@click.option("--live", is_flag=True, help="Run under gdb from the start. Follows exec, but not forks.")
-@click.option("--prompt", is_flag=True, help="Like --live, and give a gdb prompt at the crash.")
-@click.option("--core", type=FILE, help="Keep the first crash's core here.")
-@click.option("--verbose-compile", is_flag=True, help="Turn the compilers' verbose logs on.")
-@click.option("--no-trace", is_flag=True, help="Only read output and cores, as LeakSanitizer and strace need.")
-@command_argument
+
 def run(
-    command: tuple[str, ...],
-    timeout: float | None,
-    report: Path | None,
-    live: bool,
-    prompt: bool,
-    core: Path | None,
-    verbose_compile: bool,
-    no_trace: bool,
+    command: Command,
+    timeout: Timeout = None,
+    report: ReportFile = None,
+    json_file: JsonFile = None,
+    live: Live = False,
+    prompt: Prompt = False,
+    core: CoreFile = None,
+    verbose_compile: VerboseCompile = False,
+    no_trace: NoTrace = False,
+    verbose: Verbose = False,
 ) -> None:
     """Run a program, and explain its crash. Exits with the program's status."""
+    from crashtriage.interface import run_and_store
     from crashtriage.process.launch.options import Launch
-    from crashtriage.process.launch.procfs import own_environment
-    from crashtriage.process.launch.supervisor import run_program
 
     if prompt and not sys.stdin.isatty():
         raise UserError("--prompt needs a terminal. Use --core FILE, and then: crashtriage debug FILE")
     if no_trace and (live or prompt or core):
         raise UserError("--live, --prompt and --core need tracing. Leave out --no-trace.")
-    for path in filter(None, (report, core)):
+    for path in filter(None, (report, json_file, core)):
         path.parent.mkdir(parents=True, exist_ok=True)
-    filed: list[SignedCrash] = []
-    launch = Launch(list(command), timeout, live or prompt, prompt, not no_trace, core)
-    launch.on_crash = lambda crash: filed.append(_file(crash))
-    launch.preload = (*_PRELOAD, *["crashtriage.report.markdown"] * bool(report))
-    if verbose_compile:
-        from crashtriage.process.launch.verbose import verbose_command, verbose_variables
-
-        launch.command, launch.injected = verbose_command(launch.command), verbose_variables(own_environment())
-    outcome = run_program(launch)
+    if json_file:
+        json_file.write_bytes(b"")  # a healthy run must not leave an earlier run's records there
+    launch = Launch(command, timeout, live or prompt, prompt, not no_trace, core)
+    launch.preload = ("crashtriage.report.markdown" if report else "crashtriage.report.terminal",)
+    finished = run_and_store(launch, verbose_compile)
     try:
-        if filed:
-            _present(filed, report)
-        else:
-            say_all(launch.notes)
+        if finished.crashes:
+            present(finished, report, json_file)
+        say_all(finished.problems)
     except (UserError, OSError) as error:  # the status is still the program's
         say(str(error))
-    raise click.exceptions.Exit(outcome.status)
+    raise typer.Exit(finished.outcome.status)
 
 
-def _file(crash: "Crash") -> "SignedCrash":
-    from crashtriage.store.cases import file_crash
-    from crashtriage.store.store import Store
-
-    return file_crash(Store(), crash)
-
-
-def _present(filed: list["SignedCrash"], report: Path | None) -> None:
+def present(finished: "FinishedRun", report: Path | None, json_file: Path | None) -> None:
     from crashtriage.report.screen import Screen
     from crashtriage.report.terminal import case_view
-    from crashtriage.store.cases import Cases
-    from crashtriage.store.store import Store
 
-    cases, screen = Cases(Store()), Screen(sys.stderr)
-    distinct = list({entry.summary.key: entry for entry in reversed(filed)}.values())
-    distinct.sort(key=lambda entry: entry.summary.stored)
-    shown = [cases.of(entry.crash, entry.verdict) for entry in distinct[:_MOST_SHOWN]]
-    for case in shown:
-        screen.show(["", *case_view(case, screen)])
-    if len(filed) > len(shown):
-        say(f"{len(filed)} processes crashed in this run. See them all: crashtriage list")
-    say_all({*cases.problems, *(entry.failure for entry in filed if entry.failure)})
+    shown = finished.cases(_first_of_each_bug(finished.crashes)[:_MOST_SHOWN])
+    if json_file:
+        from crashtriage.report.record import as_json
+
+        json_file.write_bytes(json_lines(map(as_json, finished.cases(finished.crashes))))
     if report:
         from crashtriage.report.markdown import issue_text
 
         report.write_text(issue_text(shown[0]), encoding="utf-8")
+    screen = Screen(sys.stderr)
+    for case in shown:
+        screen.show(["", *case_view(case, screen)])
+    if len(finished.crashes) > len(shown):
+        say(f"{len(finished.crashes)} processes crashed in this run. See them all: crashtriage list")
+
+
+def _first_of_each_bug(crashes: list["SignedCrash"]) -> list["SignedCrash"]:
+    first: dict[str, SignedCrash] = {}
+    for signed in crashes:
+        first.setdefault(signed.summary.key, signed)
+    return list(first.values())

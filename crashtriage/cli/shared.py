@@ -2,30 +2,43 @@
 
 import sys
 from collections.abc import Iterable
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Annotated, Any
 
-import click
+import typer
 
 from crashtriage.common.printable import one_line
 
-if TYPE_CHECKING:
-    from crashtriage.report.table import Row
-    from crashtriage.store.store import Group, Store
 
-as_json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
-command_argument = click.argument("command", nargs=-1, required=True, metavar="-- CMD...")
-executable_option = click.option("--exe", "executable", metavar="FILE", help="A core's executable, if it has moved.")
-sysroot_option = click.option(
-    "--sysroot", metavar="DIR", help="The root folder of the container or machine that a core came from."
-)
-template_option = click.option(
-    "--template", metavar="NAME", help="torch-tensorrt, tensorrt, pytorch, generic or a jinja2 file."
-)
+def _turn_logging_on(is_wanted: bool) -> None:
+    if is_wanted:
+        import logging
 
-FILE = click.Path(dir_okay=False, readable=False, path_type=Path)
-SECONDS = click.FloatRange(0, min_open=True)
-COUNT = click.IntRange(1)
+        logging.basicConfig(format="%(relativeCreated)5d ms %(name)s: %(message)s")
+        logging.getLogger("crashtriage").setLevel(logging.DEBUG)
+
+
+def above_zero(seconds: float | None) -> float | None:
+    if seconds is not None and not seconds > 0:
+        raise typer.BadParameter("give a number of seconds above 0.")
+    return seconds
+
+
+Verbose = Annotated[
+    bool,
+    typer.Option("--verbose", "-v", callback=_turn_logging_on, help="Say what is tried, and why a decoder gave up."),
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")]
+Command = Annotated[list[str], typer.Argument(metavar="-- CMD...", help="The program and its arguments.")]
+CrashId = Annotated[
+    str | None, typer.Argument(metavar="[ID]", help="The start of a crash or signature id. Default: the latest crash.")
+]
+Executable = Annotated[str | None, typer.Option("--exe", metavar="FILE", help="A core's executable, if it has moved.")]
+Sysroot = Annotated[
+    str | None, typer.Option(metavar="DIR", help="The root folder of the container or machine that a core came from.")
+]
+Template = Annotated[
+    str | None, typer.Option(metavar="NAME", help="torch-tensorrt, tensorrt, pytorch, generic or a jinja2 file.")
+]
 
 
 def say(message: str) -> None:
@@ -37,27 +50,13 @@ def say_all(messages: Iterable[str]) -> None:
         say(message)
 
 
-def print_json(objects: Iterable[Any]) -> None:
+def json_lines(objects: Iterable[Any]) -> bytes:
     import msgspec
 
+    return msgspec.json.Encoder().encode_lines(objects)
+
+
+def print_json(objects: Iterable[Any]) -> None:
     sys.stdout.flush()
-    sys.stdout.buffer.write(msgspec.json.Encoder().encode_lines(objects))
+    sys.stdout.buffer.write(json_lines(objects))
     sys.stdout.buffer.flush()
-
-
-def rows_of(store: "Store", groups: Iterable["Group"]) -> list["Row"]:
-    from crashtriage.report.table import Row
-
-    rows = []
-    for group in groups:
-        latest = group.latest
-        versions = sorted(
-            {
-                version
-                for listed in {crash.versions for crash in group.crashes}
-                for version in listed.split(", ")
-                if version
-            }
-        )
-        rows.append(Row(latest, store.history(group), versions))
-    return rows

@@ -1,20 +1,21 @@
 """`debug` and `doctor`."""
 
 import os
+from typing import Annotated
 
-import click
+import typer
 
-from crashtriage.cli.shared import executable_option, say, sysroot_option
+from crashtriage.cli.shared import Executable, Sysroot, say
 from crashtriage.common.errors import UserError
 from crashtriage.common.printable import one_line
 
 
-@click.command()
-@executable_option
-@sysroot_option
-@click.argument("core", required=False)
-@click.argument("gdb_arguments", nargs=-1, metavar="[-- GDB ARGS...]")
-def debug(core: str | None, gdb_arguments: tuple[str, ...], executable: str | None, sysroot: str | None) -> None:
+def debug(
+    core: Annotated[str | None, typer.Argument(metavar="[CORE]")] = None,
+    gdb_arguments: Annotated[list[str] | None, typer.Argument(metavar="[-- GDB ARGS...]")] = None,
+    executable: Executable = None,
+    sysroot: Sysroot = None,
+) -> None:
     """Open a core in gdb, with the printers loaded.
 
     Without a core, print the line that loads them in any gdb.
@@ -46,17 +47,18 @@ def debug(core: str | None, gdb_arguments: tuple[str, ...], executable: str | No
     main = state.executable
     arguments = [gdb, *SAFE_START, *(["-iex", f"set sysroot {one_line(sysroot)}"] if sysroot else [])]
     arguments += ["-se", main.image.path] if main and main.image and main.image.path else []
-    arguments += ["-c", f"/proc/{os.getpid()}/fd/{descriptor}", "-x", str(printers_script()), *gdb_arguments]
+    arguments += ["-c", f"/proc/{os.getpid()}/fd/{descriptor}", "-x", str(printers_script()), *(gdb_arguments or ())]
     os.execve(gdb, arguments, gdb_environment())
 
 
-@click.command()
 def doctor() -> None:
     """Check gdb, ptrace, cores and the store."""
     from crashtriage.cli.checks import checks
 
     results = list(checks())
     for check in results:
-        state = "ok" if check.passed else "MISSING" if check.needed else "note"
+        state = "MISSING" if check.needed else "note"
+        if check.passed:
+            state = "ok"
         print(f"{state:<8}{check.name:<10}{one_line(check.detail)}")
-    raise click.exceptions.Exit(int(any(check.needed and not check.passed for check in results)))
+    raise typer.Exit(int(any(check.needed and not check.passed for check in results)))

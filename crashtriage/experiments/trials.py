@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 from enum import Enum
 
+from crashtriage.pipeline import sign
 from crashtriage.process.launch.options import Launch
 from crashtriage.process.launch.supervisor import run_program
-from crashtriage.store.cases import SignedCrash, judge
+from crashtriage.store.records import SignedCrash
 
 
 class Ending(Enum):
@@ -27,7 +28,7 @@ def run_trial(launch: Launch, wanted: set[str]) -> Trial:
     outcome = run_program(launch)
     if outcome.interrupted:
         raise KeyboardInterrupt
-    crashes = [judge(crash) for crash in outcome.crashes]
+    crashes = [sign(crash) for crash in outcome.crashes]
     if same := next((filed for filed in crashes if filed.verdict.signature.id in wanted), None):
         return Trial(Ending.SAME, "the same crash", same)
     if crashes:

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING
 
 from crashtriage.common.errors import UserError
 from crashtriage.model.crash import Crash
+from crashtriage.pipeline import sign_and_store
 from crashtriage.process.cores.options import CoreOptions
 from crashtriage.process.cores.sniff import HEAD_SIZE, content_of, damage_in, unpacked
-from crashtriage.store.cases import SignedCrash, file_crash
+from crashtriage.store.records import SignedCrash
 from crashtriage.store.store import Store
 from crashtriage.text.reader import read_text
 
@@ -22,7 +23,7 @@ _SNIFFED = 4096
 
 @dataclass
 class Result:
-    filed: list[SignedCrash] = field(default_factory=list)
+    crashes: list[SignedCrash] = field(default_factory=list)
     error: str | None = None
 
 
@@ -45,7 +46,7 @@ class Analyser:
             return Result(error=f"could not be read ({error!r}). If the file is whole, this is a bug in crashtriage.")
         for crash in crashes:
             crash.source = path
-        return Result([file_crash(self._store, crash) for crash in crashes])
+        return Result([sign_and_store(self._store, crash) for crash in crashes])
 
     def _crashes(self, file: io.BufferedReader, options: CoreOptions) -> list[Crash]:
         with unpacked(file) as stream:

@@ -1,15 +1,11 @@
-"""What triage and the store conclude about a crash. Reports are functions of a `Case`."""
+"""What is concluded about a crash. Reports are functions of a `Case`."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from crashtriage.model.crash import Crash
-
-COMPONENTS = (
-    *("torch-jit", "torch", "torch-tensorrt", "tensorrt", "tensorrt-fusion", "myelin", "onnx-parser", "onnxruntime"),
-    *("cuda", "python", "other"),
-)
+from crashtriage.model.crash import Cause, Crash
+from crashtriage.model.enums import Component, Phase
 
 
 @dataclass
@@ -40,12 +36,13 @@ class FrameVerdict:
 @dataclass
 class Verdict:
     signature: Signature
-    component: str
+    component: Component
     blame: Blame
-    phase: str | None = None  # from the log, or else from the stack
+    phase: Phase | None = None  # from the log, or else from the stack
     basis: str = ""  # what the signature is made of, or why there is none
     fates: list[FrameVerdict] = field(default_factory=list)  # one for each of the innermost frames
     features: list[str] = field(default_factory=list)  # what similarity compares, most telling first
+    site: str = ""  # where the user's code met it, if the signature is one that unrelated mistakes share
 
 
 @dataclass
@@ -60,6 +57,26 @@ class KnownMatch:
 
 
 @dataclass
+class Tracker:
+    template: str
+    repository: str
+    reason: str
+
+
+@dataclass
+class Diagnosis:
+    """Its sentences are markdown, with the user's text in code spans. Steps may still hold `{command}`."""
+
+    cause: Cause = field(default_factory=Cause)
+    steps: list[str] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)
+    known: list[KnownMatch] = field(default_factory=list)
+    hidden_in: str | None = None  # the code that crashed while it reported an ordinary error
+    tracker: Tracker | None = None  # whose form fits
+    is_for_tracker: bool = False  # the last step is to report it there
+
+
+@dataclass
 class History:
     """What the store knows of the signature."""
 
@@ -70,6 +87,7 @@ class History:
     fixed: str | None = None  # when the team marked it fixed
     returned: bool = False  # seen again since then
     same_as: list[str] = field(default_factory=list)  # other signatures that the team declared to be this bug
+    former_ids: list[str] = field(default_factory=list)  # what earlier rules signed its crashes as
 
 
 @dataclass
@@ -85,5 +103,6 @@ class Case:
     crash: Crash
     verdict: Verdict
     history: History = field(default_factory=History)
-    known: list[KnownMatch] = field(default_factory=list)
+    diagnosis: Diagnosis = field(default_factory=Diagnosis)
     related: list[Related] = field(default_factory=list)
+    is_stored: bool = True

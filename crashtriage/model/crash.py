@@ -8,7 +8,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from crashtriage.model.enums import Component, FaultCategory, Kind, NodeRuntime, Origin, Phase
+from crashtriage.common.markup import counted
+from crashtriage.model.enums import Basis, Component, FaultCategory, Kind, NodeRuntime, Origin, Owner, Phase
 
 SIGNAL_FRAME = "<signal handler called>"
 FAILING_MARK = "  <--- HERE"  # ends the failing line of `Segment.ir`
@@ -146,7 +147,7 @@ class Segment:
 
     def counts(self) -> str:
         known = ((self.node_count, "node"), (self.input_count, "input"), (self.output_count, "output"))
-        return ", ".join(f"{count} {noun}{'s' * (count != 1)}" for count, noun in known if count is not None)
+        return ", ".join(counted(count, noun) for count, noun in known if count is not None)
 
 
 @dataclass
@@ -163,6 +164,21 @@ class Experiment:
     change: str
     outcome: str
     shows: str
+
+
+@dataclass
+class Cause:
+    summary: str = ""  # one plain sentence
+    owner: Owner | None = None
+    basis: Basis = Basis.OBSERVED
+
+
+@dataclass
+class Finding:
+    """What experiments showed. No rule can work it out again from the evidence, so the record keeps it."""
+
+    cause: Cause
+    steps: list[str] = field(default_factory=list)  # markdown, like those of a `Diagnosis`
 
 
 @dataclass
@@ -233,6 +249,7 @@ class Crash:
     gpu: GpuFault | None = None
     test: str | None = None  # pytest's id, or the notebook's cell
     experiments: list[Experiment] = field(default_factory=list)
+    finding: Finding | None = None
     activity: Activity = field(default_factory=Activity)
     earlier_errors: list[str] = field(default_factory=list)  # from the log, first to last
     settings: dict[str, str] = field(default_factory=dict)  # of the compile: min_block_size, precision, input shapes

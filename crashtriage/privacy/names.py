@@ -25,7 +25,7 @@ _ANONYMOUS = word_set(
     "address admin cache cpu cuda debian email false host localhost name none nvidia python root runner self torch "
     "true ubuntu user"
 )
-_COMMAND_FIELDS = (".next_steps",)
+_COMMAND_FIELDS = ("Diagnosis.steps",)
 
 
 def anonymised(case: Case) -> Case:

@@ -25,7 +25,7 @@ _SYMBOL_FIELDS = {
     "Frame": "function module",
     "FrameVerdict": "name",
     "GpuFault": "kernel",
-    "History": "first_seen fixed last_seen same_as",
+    "History": "first_seen fixed last_seen same_as former_ids",
     "KnownMatch": "link",
     "Layer": "op",
     "ModelFile": "sha256",
@@ -36,6 +36,7 @@ _SYMBOL_FIELDS = {
     "Signature": "id",
     "TensorInfo": "device dtype",
     "Thrown": "type",
+    "Tracker": "template repository reason",
     "Verdict": "component phase",
 }
 SYMBOLS = frozenset(f"{owner}.{name}" for owner, names in _SYMBOL_FIELDS.items() for name in names.split())

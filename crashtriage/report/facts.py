@@ -2,24 +2,12 @@
 
 import re
 
-from crashtriage.model.case import Case, KnownMatch
+from crashtriage.common.markup import code, counted, prose
+from crashtriage.model.case import Case, History, KnownMatch
 from crashtriage.model.crash import Crash, Node
-from crashtriage.report.markup import code, counted, prose
+from crashtriage.rules.runtime import PRODUCTS
 
-_NAMES = {
-    "torch-tensorrt": "Torch-TensorRT",
-    "torch": "PyTorch",
-    "tensorrt": "TensorRT",
-    "tensorrt-rtx": "TensorRT-RTX",
-    "onnxruntime": "ONNX Runtime",
-    "onnx": "ONNX",
-    "cuda": "CUDA",
-    "cudnn": "cuDNN",
-    "cublas": "cuBLAS",
-    "nccl": "NCCL",
-    "driver": "NVIDIA driver",
-    "python": "Python",
-}
+_PLAIN_LINK = re.compile(r"https?://[\w./#?=&%-]+")
 _OF_INTEREST = re.compile(r"lib(torch|c10|nv|tensorrt|cu[a-z]|onnx|stdc\+\+|nccl|[gi]omp|python)")
 
 
@@ -35,26 +23,40 @@ def seen(case: Case) -> str:
         "seen once" if history.count == 1 else f"seen {history.count} times since {(history.first_seen or '')[:10]}"
     ]
     if history.fixed:
-        parts.append(f"{'RETURNED after it was ' * history.returned}marked fixed on {history.fixed[:10]}")
+        parts.append(_since_the_fix(history, history.fixed))
     if history.same_as:
         parts.append(f"counted with {', '.join(map(code, history.same_as[:3]))}")
-    return "; ".join(parts + [f"issue {code(history.issue)}"] * bool(history.issue))
+    if history.issue:
+        parts.append(f"issue {code(history.issue)}")
+    return "; ".join(parts)
+
+
+def _since_the_fix(history: History, fixed: str) -> str:
+    marked = f"marked fixed on {fixed[:10]}"
+    if history.returned:
+        return f"RETURNED after it was {marked}"
+    return f"{marked}, and since seen only from other code" if (history.last_seen or "") > fixed else marked
 
 
 def known_sentence(known: KnownMatch, with_cause: bool) -> str:
-    sentence = f"{'' if known.certain else 'Only a possibility: '}{prose(known.title)}" + (
-        f" ({known.version_note})" if known.version_note else ""
-    )
-    cause = f" {prose(known.cause)} Evidence for that cause: {known.confidence}." if with_cause else ""
-    link = known.link if re.fullmatch(r"https?://[\w./#?=&%-]+", known.link or "") else known.link and code(known.link)
-    return f"{sentence}.{cause} {link or ''}".rstrip()
+    sentence = prose(known.title) if known.certain else f"Only a possibility: {prose(known.title)}"
+    if known.version_note:
+        sentence += f" ({prose(known.version_note)})"
+    sentence += "."
+    if with_cause and not known.certain:
+        sentence += f" {prose(known.cause)}"
+    if with_cause:
+        sentence += f" Evidence for its cause: {known.confidence}."
+    if known.link:
+        sentence += f" {known.link if _PLAIN_LINK.fullmatch(known.link) else code(known.link)}"
+    return sentence
 
 
 def environment(crash: Crash, asked: list[str]) -> list[tuple[str, str | None]]:
     """What is known, and None for what the tracker asks and only the reporter knows."""
     known = crash.environment
-    abi = None if known.cxx11_abi is None else "C++11" if known.cxx11_abi else "pre-C++11"
-    rows = {label: known.versions.get(key) for key, label in _NAMES.items()}
+    abi = {True: "C++11", False: "pre-C++11", None: None}[known.cxx11_abi]
+    rows = {product.label: known.versions.get(product.name) for product in PRODUCTS}
     rows |= {"C++ ABI": abi, "GPU": known.gpu, "OS": known.os, "CPU": known.architecture, "Container": known.container}
     if rows["TensorRT-RTX"] and not rows["TensorRT"]:
         del rows["TensorRT"]

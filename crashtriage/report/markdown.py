@@ -3,24 +3,35 @@
 import re
 from pathlib import Path
 from typing import Any, NamedTuple
+from urllib.parse import urlencode
 
 import jinja2
 from jinja2.sandbox import SandboxedEnvironment
 
 from crashtriage.common.errors import UserError
-from crashtriage.model.case import Case
+from crashtriage.common.markup import code, fence, plain, shortened
+from crashtriage.diagnosis.sentences import command_line, with_commands
+from crashtriage.model.case import Case, Tracker
 from crashtriage.model.crash import FAILING_MARK
+from crashtriage.model.enums import Owner
 from crashtriage.privacy.names import anonymised
 from crashtriage.report import facts, mermaid, stacks
-from crashtriage.report.advice import SHRINK, Tracker, choose_tracker, command_line, next_steps
-from crashtriage.report.diagnosis import diagnose
-from crashtriage.report.markup import code, fence, plain, shortened
-from crashtriage.report.phrases import segment_summary, user_frame
+from crashtriage.report.narrative import narrate
+from crashtriage.report.phrases import segment_summary
 from crashtriage.report.table import Row
+from crashtriage.rules.folders import runtime_files
+from crashtriage.rules.runtime import RUNTIMES
+from crashtriage.signature.stackless import user_frame
 
-TEMPLATES = ("torch-tensorrt", "tensorrt", "pytorch", "generic")
+_FORMS = {
+    tracker.name: path for path in runtime_files("issue.md.j2") if (tracker := RUNTIMES[path.parent.name].tracker)
+}
+_GENERIC = "generic"
+TEMPLATES = (*_FORMS, _GENERIC)
+_SHARED_TEMPLATES = Path(__file__).parent / "templates"
 LONGEST_BODY = 65_536
 _SOURCE_FOLDER = re.compile(r" # \S*/")  # it would push the failing node's mark out of view
+_CUT = "\n\n(Cut here, to fit an issue.)\n"
 _BLANK = "**\\_\\_\\_\\_ (please fill in)**"
 
 
@@ -43,16 +54,31 @@ _BUDGETS = (
 
 
 def _environment(folder: Path | None = None) -> jinja2.Environment:
-    folders = [*filter(None, [folder]), Path(__file__).parent / "templates"]
+    forms = jinja2.DictLoader({f"{name}.md.j2": path.read_text("utf-8") for name, path in _FORMS.items()})
+    files = jinja2.FileSystemLoader([folder, _SHARED_TEMPLATES] if folder else _SHARED_TEMPLATES)
     environment = SandboxedEnvironment(
-        loader=jinja2.FileSystemLoader(folders), trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
+        loader=jinja2.ChoiceLoader([files, forms]),
+        trim_blocks=True,
+        lstrip_blocks=True,
+        undefined=jinja2.StrictUndefined,
     )
     environment.filters |= {"code": code, "fence": fence, "plain": plain}
     return environment
 
 
-def _context(case: Case, tracker: Tracker, budget: _Budget, reduction: list[str]) -> dict[str, Any]:
-    crash, diagnosis = case.crash, diagnose(case)
+def _tracker_links(tracker: Tracker, signature: str | None, title: str) -> str:
+    issues = f"https://github.com/{tracker.repository}/issues"
+    new = f"({issues}/new?{urlencode({'title': plain(title)})})"
+    if signature is None:
+        return f"[Open an issue]{new}."
+    return (
+        f"[Search for its signature]({issues}?{urlencode({'q': f'is:issue {signature}'})}), then [open an issue]{new}."
+    )
+
+
+def _context(case: Case, budget: _Budget, reduction: list[str]) -> dict[str, Any]:
+    crash = case.crash
+    steps = [step for step in case.diagnosis.steps if not (reduction and "`crashtriage reduce " in step)]
 
     def cut(lines: list[str], keep_end: bool = False) -> list[str]:
         kept = lines[-budget.lines :] if keep_end else lines[: budget.lines]
@@ -63,14 +89,15 @@ def _context(case: Case, tracker: Tracker, budget: _Budget, reduction: list[str]
     return {
         "case": case,
         "crash": crash,
-        "diagnosis": diagnosis,
-        "tracker": tracker,
+        "diagnosis": narrate(case),
+        "needs_no_issue": case.diagnosis.cause.owner in (Owner.USER, Owner.ENVIRONMENT),
+        "tracker_links": _tracker_links,
         "blank": _BLANK,
         "facts": facts,
-        "steps": [step for step in next_steps(case, diagnosis) if not (reduction and step.startswith(SHRINK))],
+        "steps": with_commands(steps, crash),
         "reduction": cut(reduction),
         "called_from": user_frame(crash),
-        "command": shortened(command_line(case), 4 * budget.line_width) if crash.command else None,
+        "command": command_line(crash.command) if crash.command else None,
         "message": cut(((crash.exception and crash.exception.message) or "").splitlines()[:20]),
         "errors": cut(crash.earlier_errors),
         "settings": cut([f"{name} = {value}" for name, value in crash.settings.items()]),
@@ -89,26 +116,34 @@ def _context(case: Case, tracker: Tracker, budget: _Budget, reduction: list[str]
     }
 
 
-def issue_text(case: Case, template: str | None = None, reduction: list[str] | None = None) -> str:
-    """`reduction` is the text of a model that `reduce` made."""
-    case = anonymised(case)
-    tracker = Tracker(template, "you asked for this template") if template in TEMPLATES else choose_tracker(case)
-    own = Path(template) if template and template not in TEMPLATES else None
-    if own and not own.is_file():
+def template_file(template: str | None) -> Path | None:
+    """The user's own template, if that is what `template` names."""
+    if not template or template in TEMPLATES:
+        return None
+    if not Path(template).is_file():
         raise UserError(
             f"there is no template {template!r}. Use one of {', '.join(TEMPLATES)}, or the path of a jinja2 file."
         )
-    try:
-        page = _environment(own and own.parent).get_template(own.name if own else f"{tracker.template}.md.j2")
-        for budget in _BUDGETS:
-            text = _tidied(page.render(_context(case, tracker, budget, reduction or [])))
-            if len(text.encode()) <= LONGEST_BODY:
-                break
-    except (jinja2.TemplateError, UnicodeDecodeError) as error:
-        raise UserError(
-            f"the template {template} failed: {error}. docs/reports.md lists what a template can use."
-        ) from error
-    return text
+    return Path(template)
+
+
+def issue_text(case: Case, template: str | None = None, reduction: list[str] | None = None) -> str:
+    """`reduction` is the text of a model that `reduce` made."""
+    case = anonymised(case)
+    own, tracker = template_file(template), case.diagnosis.tracker
+    form = template or (tracker.template if tracker and tracker.template in _FORMS else _GENERIC)
+    for budget in _BUDGETS:
+        context = _context(case, budget, reduction or [])
+        try:
+            page = _environment(own and own.parent).get_template(own.name if own else f"{form}.md.j2")
+            text = _tidied(page.render(context))
+        except Exception as error:  # a template's expressions can raise anything
+            raise UserError(
+                f"the template {form} failed: {error}. docs/reports.md lists what a template can use."
+            ) from error
+        if len(text.encode()) <= LONGEST_BODY:
+            return text
+    return text.encode()[: LONGEST_BODY - len(_CUT)].decode(errors="ignore") + _CUT
 
 
 def _tidied(text: str) -> str:
@@ -121,7 +156,7 @@ def digest(rows: list[Row], cases: list[Case]) -> str:
     """`cases` has one crash for each of the first rows."""
     page = _environment().get_template("digest.md.j2")
     hidden = [anonymised(case) for case in cases]
-    entries = [(row, case, diagnose(case)) for row, case in zip(rows, hidden, strict=False)]
+    entries = [(row, case, narrate(case)) for row, case in zip(rows, hidden, strict=False)]
     total = sum(row.history.count for row in rows)
     while len((text := _tidied(page.render(entries=entries, bugs=len(rows), total=total))).encode()) > LONGEST_BODY:
         entries = entries[: len(entries) * 3 // 4]

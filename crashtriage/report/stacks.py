@@ -4,10 +4,10 @@ import os
 from collections import defaultdict
 from collections.abc import Callable
 
+from crashtriage.common.markup import counted, shortened
 from crashtriage.model.case import Case
 from crashtriage.model.crash import Frame, PythonFrame, Thread
-from crashtriage.report.markup import counted, shortened
-from crashtriage.signature.judging import DEEPEST
+from crashtriage.signature.frames import DEEPEST
 from crashtriage.signature.names import normalise
 
 _SHORT_NATIVE, _SHORT_PYTHON = 10, 6

@@ -1,11 +1,13 @@
 """Many crashes at once: a row for each bug."""
 
 import textwrap
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from crashtriage.common.printable import one_line
 from crashtriage.model.case import History
 from crashtriage.store.records import Summary
+from crashtriage.store.store import Group, Store
 
 _HEADINGS = ("ID", "COUNT", "FIRST SEEN", "LAST SEEN", "COMPONENT")
 _WIDTHS = (16, 6, 10, 16, 15)
@@ -23,7 +25,18 @@ class Row(NamedTuple):
 
     @property
     def status(self) -> str:
-        return "RETURNED after its fix" if self.history.returned else "fixed" if self.history.fixed else ""
+        if self.history.returned:
+            return "RETURNED after its fix"
+        return "fixed" if self.history.fixed else ""
+
+
+def rows_of(store: Store, groups: Iterable[Group]) -> list[Row]:
+    rows = []
+    for group in groups:
+        lists = {crash.versions for crash in group.crashes if crash.versions}
+        versions = sorted({version for listed in lists for version in listed.split(", ")})
+        rows.append(Row(group.latest, store.history(group), versions))
+    return rows
 
 
 def row_as_json(row: Row) -> dict[str, Any]:
@@ -44,7 +57,7 @@ def table_lines(rows: list[Row], width: int) -> list[str]:
     room = width - sum(_WIDTHS) - 2 * len(_WIDTHS)
     beside = not width or room >= _NARROWEST_TITLE
     layout = "  ".join(f"{{:<{size}}}" for size in _WIDTHS) + "  "
-    lines = [layout.format(*_HEADINGS) + "TITLE" * beside]
+    lines = [layout.format(*_HEADINGS) + ("TITLE" if beside else "")]
     for row in rows:
         history = row.history
         start = layout.format(

@@ -3,118 +3,126 @@
 import os
 from collections.abc import Iterator
 
+from crashtriage.common.markup import plain, shortened
 from crashtriage.common.printable import printable
-from crashtriage.model.case import Case
-from crashtriage.model.enums import Kind
+from crashtriage.diagnosis.sentences import with_commands
+from crashtriage.model.case import Case, FrameVerdict
+from crashtriage.model.crash import Crash
+from crashtriage.model.enums import Basis, Kind
 from crashtriage.report import facts
-from crashtriage.report.advice import next_steps
-from crashtriage.report.diagnosis import Diagnosis, diagnose
-from crashtriage.report.markup import plain, shortened
-from crashtriage.report.phrases import fault_sentence, segment_summary, user_frame, who, work_in_progress
+from crashtriage.report.narrative import Narrative, narrate, relevant_mismatches
+from crashtriage.report.phrases import fault_sentence, segment_summary, who, work_in_progress
 from crashtriage.report.screen import LABEL_WIDTH, Screen
 from crashtriage.report.stacks import short_stack
+from crashtriage.rules.runtime import listed_versions
+from crashtriage.signature.stackless import user_frame
 
-_SCREEN_LINES = 24
+Rows = Iterator[tuple[str, str | None]]  # a row with no text is left out
+_SCREEN_LINES, _MOST_STACK_LINES = 24, 6
 
 
-def _evidence(case: Case, diagnosis: Diagnosis) -> Iterator[tuple[str, str | None]]:
-    crash, node = case.crash, case.crash.node
-    if crash.exception and not crash.assertion:
-        message = (crash.exception.message or "").partition("\n")[0]
-        yield (
-            "Real error" if diagnosis.masked else "Error",
-            shortened(f"{crash.exception.type}: {message}".removesuffix(": "), 300),
-        )
-    yield (
-        "Assertion" if crash.assertion else "Abort",
-        shortened(crash.assertion.text if crash.assertion else crash.abort_message or "", 300),
-    )
-    yield from (("Mismatch", shortened(line, 200)) for line in diagnosis.mismatches[:1])
-    yield (
-        "Earlier error",
-        shortened(crash.earlier_errors[0], 200) if crash.earlier_errors and not crash.assertion else None,
-    )
+def case_view(case: Case, screen: Screen) -> list[str]:
+    def laid_out(*parts: Rows) -> list[str]:
+        return [line for rows in parts for label, text in rows if text for line in screen.row(label, text)]
+
+    narrative = narrate(case)
+    head = [screen.styled(line, "1;31") for line in screen.wrapped(plain(narrative.headline))]
+    answer = laid_out(_failure(case), _model(case.crash), _conclusions(case, narrative))
+    context, history = laid_out(_context(case)), laid_out(_history(case))
+    room = min(_SCREEN_LINES - len(head + answer + context + history) - 1, _MOST_STACK_LINES)
+    return head + answer + context + _stack(case, screen, room) + history
+
+
+def _failure(case: Case) -> Rows:
+    crash = case.crash
+    if crash.assertion:
+        yield "Assertion", shortened(crash.assertion.text, 300)
+    else:
+        if crash.exception:
+            message = (crash.exception.message or "").partition("\n")[0]
+            error = ": ".join(filter(None, (crash.exception.type, message)))
+            yield "Real error" if case.diagnosis.hidden_in else "Error", shortened(error, 300)
+        yield "Abort", shortened(crash.abort_message or "", 300)
+        for earlier in crash.earlier_errors[:1]:
+            yield "Earlier", shortened(earlier, 200)
+    for mismatch in relevant_mismatches(case)[:1]:
+        yield "Mismatch", shortened(mismatch, 200)
     yield "Memory", crash.out_of_memory
-    if node:
+    if not case.diagnosis.hidden_in:
+        yield "Fault", fault_sentence(crash)
+
+
+def _model(crash: Crash) -> Rows:
+    if node := crash.node:
         yield "Node", shortened(node.ir or node.kind, 160)
-        yield (
-            "Source",
-            node.source and shortened(f"{os.path.basename(node.source)}  {node.source_text or ''}", 160).strip(),
-        )
+        if node.source:
+            yield "Source", shortened(f"{os.path.basename(node.source)}  {node.source_text or ''}", 160).strip()
         yield "Tensors", plain(facts.tensors(node))
     elif work := work_in_progress(crash):
         yield "Last work", plain(work.removeprefix("it was "))
     elif crash.activity.line:
         yield "Last work", shortened(crash.activity.line, 160)
-    yield "Segment", segment_summary(crash.segment) if crash.segment else None
-    caller = user_frame(crash)
-    yield "Called from", f"{os.path.basename(caller.file)}:{caller.line} in {caller.function}" if caller else None
-    yield "Fault", None if diagnosis.masked else fault_sentence(crash)
-    is_descendant = crash.process.arguments[1:] != crash.command[1:] and crash.process.name
-    yield (
-        "Process",
-        plain(who(crash))
-        if is_descendant or crash.process.rank is not None or (crash.kind != Kind.CRASH and crash.process.pid)
-        else None,
-    )
-    yield (
-        "Settings",
-        shortened(
-            ", ".join(
-                f"{name}={value}" for name, value in crash.settings.items() if "size" in name and "work" not in name
-            ),
-            160,
-        ),
-    )
-    versions = crash.environment.versions
-    yield (
-        "Versions",
-        ", ".join(
-            f"{name} {versions[name]}"
-            for name in ("torch", "torch-tensorrt", "tensorrt", "tensorrt-rtx")
-            if name in versions
-        ),
-    )
+    if crash.segment:
+        yield "Segment", segment_summary(crash.segment)
+    if caller := user_frame(crash):
+        yield "Called from", f"{os.path.basename(caller.file)}:{caller.line} in {caller.function}"
 
 
-def _conclusions(case: Case, diagnosis: Diagnosis) -> Iterator[tuple[str, str | None]]:
-    yield "Suspected", plain(" ".join(diagnosis.suspected))
+def _conclusions(case: Case, narrative: Narrative) -> Rows:
+    diagnosis = case.diagnosis
+    label = "Suspected" if diagnosis.cause.basis is Basis.SUSPECTED else "Cause"
+    yield label, plain(" ".join([narrative.cause, *narrative.remarks]))
+    if diagnosis.cause.owner:
+        yield "Who acts", narrative.owner
+    for known in diagnosis.known[:2]:
+        yield "Known", plain(facts.known_sentence(known, with_cause=False))
+    for step in with_commands(diagnosis.steps[:2], case.crash):
+        yield "Next", plain(step)
+
+
+def _context(case: Case) -> Rows:
+    crash, process = case.crash, case.crash.process
+    is_descendant = process.name and process.arguments[1:] != crash.command[1:]
+    if is_descendant or process.rank is not None or (crash.kind != Kind.CRASH and process.pid):
+        yield "Process", plain(who(crash))
+    sizes = [f"{name}={value}" for name, value in crash.settings.items() if "size" in name and "work" not in name]
+    yield "Settings", shortened(", ".join(sizes), 160)
+    yield "Versions", listed_versions(crash.environment.versions)
+
+
+def _stack(case: Case, screen: Screen, room: int) -> list[str]:
+    if case.diagnosis.hidden_in or room <= 0:
+        return []
+    lines = short_stack(case, 4)[:room]
+    if screen.width:
+        lines = [shortened(line, max(screen.width - LABEL_WIDTH, 40)) for line in lines]
+    return screen.row("Stack", "\n".join(lines)) if lines else []
+
+
+def _history(case: Case) -> Rows:
+    for note in case.crash.notes:
+        yield "Note", note
     signature = case.verdict.signature.id
     yield "Signature", f"{signature}, {plain(facts.seen(case))}" if signature else f"none: {case.verdict.basis}"
-    yield from (
-        ("Known", plain(facts.known_sentence(known, with_cause=False)).replace("\\", "")) for known in case.known[:2]
-    )
-    yield from (
-        ("Related", f"{other.crash_id[:8]} {other.signature.title}, score {other.score}: {other.reason}")
-        for other in case.related[:3]
-    )
-    yield from (("Note", note) for note in case.crash.notes)
-    yield from (("Next", plain(step)) for step in next_steps(case, diagnosis)[:2])
-    yield "Issue text", f"crashtriage report {case.crash.id[:8]}"
-
-
-def case_view(case: Case, screen: Screen) -> list[str]:
-    diagnosis = diagnose(case)
-    head = [screen.styled(line, "1;31") for line in screen.wrapped(plain(diagnosis.headline))]
-    evidence, conclusions = (
-        [line for label, text in rows if text for line in screen.row(label, text)]
-        for rows in (_evidence(case, diagnosis), _conclusions(case, diagnosis))
-    )
-    room = min(_SCREEN_LINES - len(head + evidence + conclusions) - 1, 0 if diagnosis.masked else 6)
-    stack = [
-        shortened(line, max(screen.width - LABEL_WIDTH, 40)) if screen.width else line
-        for line in short_stack(case, 4)[: max(room, 0)]
-    ]
-    return head + evidence + (screen.row("Stack", "\n".join(stack)) if stack else []) + conclusions
+    for other in case.related[:3]:
+        yield "Related", f"{other.crash_id[:8]} {other.signature.title}, score {other.score}: {other.reason}"
+    if case.is_stored:
+        yield "Issue text", f"crashtriage report {case.crash.id[:8]}"
 
 
 def explanation(case: Case) -> list[str]:
     verdict = case.verdict
     lines = ["", f"Signed by {verdict.basis}." if verdict.signature.id else f"No signature: {verdict.basis}."]
-    for index, fate in enumerate(verdict.fates):
-        outcome = "signs" if fate.signs else "counts" if fate.meaningful else "skipped"
-        reason = fate.reason or ("" if fate.signs else "the signature has enough without it")
-        lines.append(
-            printable(f"  #{index:<3} {outcome:<8} {shortened(fate.name, 100)}") + (f"  ({reason})" if reason else "")
-        )
-    return lines if verdict.fates else [*lines, *(f"  {printable(feature)}" for feature in verdict.features)]
+    lines += [_explained(index, frame) for index, frame in enumerate(verdict.fates)]
+    if not verdict.fates:
+        lines += [f"  {printable(feature)}" for feature in verdict.features]
+    return lines
+
+
+def _explained(index: int, frame: FrameVerdict) -> str:
+    outcome, reason = "signs", frame.reason
+    if not frame.signs:
+        outcome = "counts" if frame.meaningful else "skipped"
+        reason = reason or "the signature has enough without it"
+    line = printable(f"  #{index:<3} {outcome:<8} {shortened(frame.name, 100)}")
+    return f"{line}  ({reason})" if reason else line

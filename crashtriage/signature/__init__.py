@@ -1,1 +1,1 @@
-"""Conclusions that depend on the evidence alone: signature, blame, component, similarity, known crashes."""
+"""From evidence to a signature, a blamed frame and a component. The rules are in the runtimes' folders."""

@@ -4,20 +4,19 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
+# Operators whose names hold brackets, such as operator() and operator<<.
 _OPERATOR = re.compile(r"operator ?(\(\)|\[\]|new ?\[\]|delete ?\[\]|new\b|delete\b|<=>|<<=?|>>=?|->\*?|[<>]=?)")
 _BRACKET = re.compile(r"[<>(){}\[\]]")
 _LAMBDA = re.compile(r"[{<]lambda|'lambda(\d*)'|\$_(\d+)")
+# What builds differ in: std::__cxx11::, AVX2::, a trailing const or &, .isra.0, @GLIBC_2.14, _avx512.
 _NOISE = re.compile(
     r"\b(?:__cxx11|__1|__ndk1|_V2|AVX2|AVX512|DEFAULT|SVE\d*|VSX|ZVECTOR)::| (?:const|volatile|noexcept)\b| &&?(?=$|::)"
     r"|\.(?:isra|part|constprop|cold|lto_priv|llvm|localalias|_omp_fn|__uniq)\b.*|@.*|_(?:avx2|avx512|sse4\d?)$"
 )
 _ALIAS_PREFIX = re.compile(r"^(?:_*GI_+|IA__|INT_)")
-_KERNEL = re.compile(
-    r"at::native::(?:\w+::|\(anonymous namespace\)::){0,6}(?!VectorizedLoop|Vectorized)(\w+)(?:<[^()]{0,300}>)?\("
-)
-_CALLBACK = re.compile(r"\), ([\w:]+(?:\(anonymous namespace\)::[\w:]*)?(?:\(.{0,400}?\)::)?\{lambda.*)>::_M_invoke")
+# The ends of libgomp-a34b3233.so.1, libc-2.31.so and _C.cpython-311-x86_64-linux-gnu.so.
 _LIBRARY_SUFFIX = re.compile(r"(?:-[0-9a-f]{8}|-[\d.]+)?(?:\.cpython-[\w-]+|\.abi3|\.\d+)*\.(?:so|dylib|dll|exe)\b.*")
-_LONGEST = 20_000
+LONGEST_NAME = 20_000
 
 
 class Name(NamedTuple):
@@ -36,7 +35,7 @@ def normalise(function: str) -> Name:
         return f"operator\0{len(operators) - 1}\0"
 
     outer, closure = _outside_brackets(
-        _OPERATOR.sub(shield, function[:_LONGEST]).replace("(anonymous namespace)::", "").replace(")const", ")")
+        _OPERATOR.sub(shield, function[:LONGEST_NAME]).replace("(anonymous namespace)::", "").replace(")const", ")")
     )
     words = _NOISE.sub("", outer).split() or [""]
     base = re.sub("\0(\\d+)\0", lambda match: operators[int(match[1])], words[-1]).lstrip("*&").rstrip(":")
@@ -63,15 +62,6 @@ def _outside_brackets(text: str) -> tuple[str, str]:
     if llvm := _LAMBDA.search(outer):
         return outer[: llvm.start()], f"#{int(llvm[1] or -1) + 2}" if llvm[1] is not None else ""
     return outer, ""
-
-
-def wrapped_name(function: str) -> Name | None:
-    """The kernel or callback that was inlined into a generic wrapper, from the wrapper's template arguments."""
-    arguments = function[:_LONGEST].partition("<")[2]
-    if kernel := _KERNEL.search(arguments):
-        return Name(f"at::native::{kernel[1]}")
-    callback = _CALLBACK.search(arguments, 0, 3000)
-    return normalise(callback[1]) if callback else None
 
 
 @lru_cache(maxsize=1024)

@@ -7,16 +7,18 @@ from itertools import takewhile
 
 from crashtriage.model.case import Blame, FrameVerdict
 from crashtriage.model.crash import Crash
-from crashtriage.signature.judging import IN_HANDLER, RatedFrame, judge_frames
+from crashtriage.model.enums import FaultCategory
+from crashtriage.rules.runtime import THROWERS, FrameAction, any_of
+from crashtriage.signature import kernels
+from crashtriage.signature.frames import IN_HANDLER, RatedFrame, rate_frames
 from crashtriage.signature.names import Name
-from crashtriage.signature.rules import RULES
 
+_NAMED_DEPTH, _STRIPPED_DEPTH = 2, 5
 _FEWEST_WEAK = 3
-_RECURSION, _DEEP_RECURSION = 4, 1000
-_COUNTING = (None, "kernel", "anchor")
+_RECURSION, _DEEP_RECURSION, _RECURSION_REACH = 4, 1000, 12
+_COUNTING = (FrameAction.COUNT, FrameAction.KERNEL, FrameAction.ANCHOR)
+_BOUNDARIES = (FrameAction.BOUNDARY, FrameAction.LOOP)
 _ASSERTS = re.compile(r"_*assert_fail|g_assertion_message\w*")
-_GIVES_UP = re.compile(r"__cxa_(re)?throw|__throw_|assert|^c10::(\w*Error::|ThrowEnforce|detail::torch\w*Fail)")
-_KERNEL_NAME = re.compile(r"_kernel(_impl|_cpu|_cuda)?$")
 
 
 @dataclass
@@ -28,135 +30,168 @@ class StackReading:
     features: list[str] = field(default_factory=list)
     is_overflow: bool = False
     is_deliberate: bool = False  # the blamed function threw or gave up, as opposed to faulting
+    is_shared: bool = False  # signed by code that any caller's bad operand would fault in
 
 
 def read_stack(crash: Crash) -> StackReading:
-    judged = judge_frames(crash)
-    own = _own_frames(judged)
-    cycle = _overflowing_cycle(crash, judged)
-    signing = cycle or _signing_frames(own, judged) or _jump_origin(crash, judged)
-    reading = StackReading(is_overflow=bool(cycle), blame=_blame(cycle or own, judged))
-    if reading.blame.frame_index is not None:
-        reading.blame.module = crash.frames[reading.blame.frame_index].module
+    rated = rate_frames(crash)
+    own = _own_frames(rated)
+    cycle = _overflowing_cycle(crash, rated)
+    signing = cycle or _signing_frames(own, rated) or _jump_origin(crash, rated)
+    reading = StackReading(is_overflow=bool(cycle), blame=_blame(crash, cycle or own, rated))
     if signing and not cycle and not signing[0].by_address:
-        callees = [
-            entry.name.base
-            for entry in judged[: own[0].index if own else 0]
-            if entry.name and entry.reason != IN_HANDLER
-        ]
-        reading.is_deliberate = any(map(_GIVES_UP.search, callees)) or callees[-1:] == ["abort"]
+        reading.is_deliberate = bool(own) and _gave_up(own[0], rated)
+        reading.is_shared = not reading.is_deliberate and kernels.is_kernel_code(signing[0].token or "")
     reading.tokens = [entry.token or "" for entry in signing]
     reading.functions = [entry.name.base for entry in signing or own[:1] if entry.name]
-    counting = [entry for entry in judged if entry.action in (*_COUNTING, "operator")] or own
+    counting = [entry for entry in rated if entry.action in _COUNTING or entry.action is FrameAction.OPERATOR] or own
     reading.features = list(dict.fromkeys(filter(None, (entry.token for entry in counting))))
     signers = {entry.index for entry in signing}
-    for entry in judged:
-        name = entry.name.base if entry.name else entry.token or "??"
-        meaningful = entry.action in (*_COUNTING, "entry") or entry.index in signers
-        reason = "inlined, so absent without debug info" if entry.frame.inlined and meaningful else entry.reason
-        reading.fates.append(FrameVerdict(name, meaningful, reason, entry.index in signers))
+    reading.fates = [_frame_verdict(entry, entry.index in signers) for entry in rated]
     return reading
 
 
-def _own_frames(judged: list[RatedFrame]) -> list[RatedFrame]:
+def _frame_verdict(entry: RatedFrame, signs: bool) -> FrameVerdict:
+    name = entry.name.base if entry.name else entry.token
+    meaningful = signs or entry.action in _COUNTING or entry.action is FrameAction.ENTRY
+    reason = "inlined, so absent without debug info" if entry.frame.inlined and meaningful else entry.reason
+    return FrameVerdict(name or "??", meaningful, reason, signs)
+
+
+def _callees(caller: RatedFrame, rated: list[RatedFrame]) -> list[RatedFrame]:
+    return [entry for entry in rated[: caller.index] if entry.reason != IN_HANDLER]
+
+
+def _gave_up(first: RatedFrame, rated: list[RatedFrame]) -> bool:
+    names = [entry.name.base for entry in _callees(first, rated) if entry.name]
+    return any(map(any_of(THROWERS).search, names)) or names[-1:] == ["abort"]
+
+
+def _own_frames(rated: list[RatedFrame]) -> list[RatedFrame]:
     """The meaningful frames, up to where the crashing code was entered from somewhere generic."""
     own: list[RatedFrame] = []
-    for entry in judged:
-        if entry.action == "end":
+    for entry in rated:
+        if entry.action is FrameAction.END:
             break
-        if entry.action in _COUNTING or (entry.action == "entry" and not own):
+        is_entry = entry.action is FrameAction.ENTRY
+        if entry.action in _COUNTING or (is_entry and not own):
             own.append(entry)
-        elif entry.action in ("boundary", "entry") and any(not found.frame.inlined for found in own):
+        elif (is_entry or entry.action in _BOUNDARIES) and any(not found.frame.inlined for found in own):
             break
-        elif entry.action == "boundary" and entry.name and entry.name.base.startswith("torch::jit::Interp"):
-            # Under the interpreter's loop with no kernel in sight: its callers say nothing of this fault.
-            entry.action = "entry"
+        elif entry.action is FrameAction.LOOP:
+            # Under an interpreter's loop with no kernel in sight: its callers say nothing of this fault.
+            entry.action = FrameAction.ENTRY
             return [entry]
-    weak = [entry for entry in judged if entry.action == "weak"]
-    return own or (weak if len({entry.token for entry in weak}) >= _FEWEST_WEAK else [])
+    if own:
+        return own
+    weak = [entry for entry in rated if entry.action is FrameAction.WEAK]
+    return weak if len({entry.token for entry in weak}) >= _FEWEST_WEAK else []
 
 
-def _signing_frames(own: list[RatedFrame], judged: list[RatedFrame]) -> list[RatedFrame]:
+def _signing_frames(own: list[RatedFrame], rated: list[RatedFrame]) -> list[RatedFrame]:
     known = [entry for entry in own if entry.token]
-    physical = [entry for entry in known if not entry.frame.inlined] or known
+    physical = _from_the_kernel([entry for entry in known if not entry.frame.inlined] or known)
     if not physical:
         return []
-    # How a kernel splits into helpers is the compiler's choice, and differs between releases.
-    helpers = takewhile(lambda entry: (entry.token or "").startswith("at::native::"), physical)
-    kernel_at = next((place for place, entry in enumerate(helpers) if _KERNEL_NAME.search(entry.token or "")), 0)
-    physical = physical[kernel_at:]
-    by_address = physical[0].by_address
+    if physical[0].by_address:
+        chosen = _first_distinct(physical, _STRIPPED_DEPTH)
+        # Twelve bits are too few, unless the stack goes on to show that this library has just one frame in it.
+        is_lone_address = len(chosen) == 1 and chosen[0].name is None and chosen[0] is rated[-1]
+        return [] if is_lone_address else chosen
     # Names outlast a build and addresses do not, so a signature that starts with a name ends before an address.
-    usable = physical if by_address else list(takewhile(lambda entry: not entry.by_address, physical))
-    distinct = {entry.token: entry for entry in reversed(usable)}
-    depth = RULES.stripped_depth if by_address else 1 if _is_the_site(own[0], judged) else RULES.named_depth
-    chosen = sorted(distinct.values(), key=lambda entry: entry.index)[:depth]
-    chosen = chosen[: next((place + 1 for place, entry in enumerate(chosen) if entry.action == "kernel"), depth)]
-    lone_address = by_address and len(chosen) == 1 and chosen[0].name is None
-    # Twelve bits are too few, unless the stack goes on to show that this library has just one frame in it.
-    return [] if lone_address and chosen[0].index == len(judged) - 1 else chosen + _other_operator(chosen, judged)
+    named = list(takewhile(lambda entry: not entry.by_address, physical))
+    chosen = _first_distinct(named, 1 if _is_the_site(own[0], rated) else _NAMED_DEPTH)
+    return chosen + _other_operator(chosen, rated)
 
 
-def _is_the_site(first: RatedFrame, judged: list[RatedFrame]) -> bool:
+def _from_the_kernel(frames: list[RatedFrame]) -> list[RatedFrame]:
+    """How a kernel splits into helpers is the compiler's choice, and differs between releases."""
+    for place, entry in enumerate(frames):
+        if not kernels.is_kernel_code(entry.token or ""):
+            break
+        if kernels.is_kernel_entry(entry.token or ""):
+            return frames[place:]
+    return frames
+
+
+def _first_distinct(frames: list[RatedFrame], depth: int) -> list[RatedFrame]:
+    chosen: dict[str | None, RatedFrame] = {}
+    for entry in frames:
+        if chosen.setdefault(entry.token, entry).action is FrameAction.KERNEL or len(chosen) == depth:
+            break
+    return list(chosen.values())
+
+
+def _is_the_site(first: RatedFrame, rated: list[RatedFrame]) -> bool:
     """True of a failed assertion, and of a C function whose own instruction faulted.
 
     Anything else may be a helper that different bugs share: C++ is full of accessors, and a function
     that aborts, throws or calls memcpy often does so for its caller.
     """
-    callees = [entry for entry in judged[: first.index] if entry.reason != IN_HANDLER]
+    callees = _callees(first, rated)
     if not callees:
         return "::" not in (first.token or "")
     return callees[-1].name is not None and _ASSERTS.fullmatch(callees[-1].name.base) is not None
 
 
-def _jump_origin(crash: Crash, judged: list[RatedFrame]) -> list[RatedFrame]:
+def _jump_origin(crash: Crash, rated: list[RatedFrame]) -> list[RatedFrame]:
     """After a jump into nowhere, the function that jumped is the evidence, even if it is plumbing."""
-    if crash.python_frames or not judged or judged[0].name or judged[0].frame.module:
+    if crash.python_frames or not rated or rated[0].name or rated[0].frame.module:
         return []
-    return [entry for entry in judged if entry.name and entry.action != "end" and not entry.frame.inlined][:1]
+    named = [entry for entry in rated if entry.name and not entry.frame.inlined]
+    return [entry for entry in named if entry.action is not FrameAction.END][:1]
 
 
-def _other_operator(chosen: list[RatedFrame], judged: list[RatedFrame]) -> list[RatedFrame]:
-    """aten::sub runs add_kernel. A worker thread has no such frame, so it is left out where it adds nothing."""
-    callers = takewhile(lambda entry: entry.action not in ("boundary", "end"), judged[chosen[-1].index :])
-    operators = [(entry, entry.name) for entry in callers if entry.action == "operator" and entry.name]
-    if not operators or chosen[0].by_address:
+def _other_operator(chosen: list[RatedFrame], rated: list[RatedFrame]) -> list[RatedFrame]:
+    """aten::sub runs add_kernel. The operator is left out where the kernel's name already has it."""
+    outermost = None
+    for entry in rated[chosen[-1].index :]:
+        if entry.action in _BOUNDARIES or entry.action is FrameAction.END:
+            break
+        if entry.action is FrameAction.OPERATOR:
+            outermost = entry
+    if outermost is None or outermost.name is None:
         return []
-    outermost, spelled = operators[-1]
-    name = re.sub(r"_+([A-Z]\w*|out|dim\w*|int|)$", "", spelled.base.split("::")[2]).strip("_")
-    outermost.name = Name(f"aten::{name}")
+    name = kernels.operator_name(outermost.name.base)
+    outermost.name = Name(kernels.OPERATOR_PREFIX + name)
     return [] if any(name in (entry.token or "") for entry in chosen) else [outermost]
 
 
-def _overflowing_cycle(crash: Crash, judged: list[RatedFrame]) -> list[RatedFrame]:
+def _overflowing_cycle(crash: Crash, rated: list[RatedFrame]) -> list[RatedFrame]:
     """A stack overflow strikes anywhere in its cycle or below it, so only the cycle's members count, in no order."""
-    if crash.fault.category not in (None, "stack overflow") or crash.signal not in (None, "SIGSEGV") or not judged:
+    category = crash.fault.category
+    if not rated or category not in (None, FaultCategory.STACK_OVERFLOW) or crash.signal not in (None, "SIGSEGV"):
         return []
-    folded = max(judged, key=lambda entry: entry.frame.cycle_repeats)
-    if folded.frame.cycle_repeats:
-        members = judged[folded.index + 1 - folded.frame.cycle_length : folded.index + 1]
-        endless = (
-            folded.frame.cycle_repeats >= _DEEP_RECURSION or len(judged) - folded.index <= folded.frame.cycle_length
-        )
-    else:
-        turns = Counter(entry.token for entry in judged)
-        members = [entry for entry in judged if turns[entry.token] >= _RECURSION]
-        endless = bool(members) and members[-1] is judged[-1] and members[0].index < 12
-    if not endless and crash.fault.category is None:
+    members, is_endless = _recursion(rated)
+    if not is_endless and category is None:
         return []
-    distinct = {
-        entry.token: entry
-        for entry in reversed(members)
-        if entry.action in _COUNTING and entry.token and not entry.frame.inlined
-    }
+    counting = [entry for entry in members if entry.action in _COUNTING and entry.token and not entry.frame.inlined]
+    distinct = {entry.token: entry for entry in reversed(counting)}
     return [distinct[token] for token in sorted(distinct, key=str)]
 
 
-def _blame(own: list[RatedFrame], judged: list[RatedFrame]) -> Blame:
-    fallback = [entry for entry in judged if entry.action == "boundary"][:1]
-    if not (candidates := own or fallback):
+def _recursion(rated: list[RatedFrame]) -> tuple[list[RatedFrame], bool]:
+    """The frames that repeat, and whether they seem to go on without end."""
+    last = max(rated, key=lambda entry: entry.frame.cycle_repeats)
+    length, repeats = last.frame.cycle_length, last.frame.cycle_repeats
+    if repeats:
+        members = rated[last.index + 1 - length : last.index + 1]
+        return members, repeats >= _DEEP_RECURSION or len(rated) - last.index <= length
+    turns = Counter(entry.token for entry in rated)
+    members = [entry for entry in rated if turns[entry.token] >= _RECURSION]
+    return members, bool(members) and members[-1] is rated[-1] and members[0].index < _RECURSION_REACH
+
+
+def _blame(crash: Crash, own: list[RatedFrame], rated: list[RatedFrame]) -> Blame:
+    candidates = own or [entry for entry in rated if entry.action in _BOUNDARIES]
+    if not candidates:
         return Blame()
     first = candidates[0]
-    entry = next((other for other in own if other.name == first.name and not other.wrapper), first)
-    function = entry.name and (f"{entry.wrapper}<{entry.name.base}>" if entry.wrapper else entry.name.base)
-    return Blame(function, frame_index=entry.index)
+    # A frame of the function itself is better than a wrapper that only names it, unless it is another thread's.
+    in_thread = [other for other in own if crash.frames[other.index : other.index + 1] == [other.frame]]
+    entry = next((other for other in in_thread if other.name == first.name and not other.wrapper), first)
+    function = entry.name.base if entry.name else None
+    if function and entry.wrapper:
+        function = f"{entry.wrapper}<{function}>"
+    index = min(entry.index, len(crash.frames) - 1)
+    return Blame(function, entry.frame.module or crash.frames[index].module, index)

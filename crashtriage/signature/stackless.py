@@ -3,33 +3,26 @@
 import os
 import re
 from collections.abc import Callable
-from typing import NamedTuple
 
 from crashtriage.model.crash import Crash, PythonFrame
 from crashtriage.model.enums import Kind
+from crashtriage.rules.runtime import COMPONENT_RULES
+from crashtriage.signature.evidence import ASSERTION, ERROR, LAYERS, PYTHON_FRAMES, STEP, Evidence
 from crashtriage.signature.names import normalise
 
+# What differs between two runs into one bug: {ForeignNode[a...b]}, 'name', "name", [2, 3], a/path, 0x7f00, conv1.
 _PARTICULARS = re.compile(
     r"\{ForeignNode\[.*|'[^']{0,300}'|\"[^\"]{0,300}\"|\[[-\d, ]*\]|\S*/\S+|\b0x[0-9a-f]+|\w*\d[\w.]*"
 )
+# Where a library's own path begins: after /site-packages/ or /lib/python3.14t/, or at torch/_ops.py in a checkout.
 _INSTALLED = re.compile(
-    r"[/\\](?:site|dist)-packages[/\\]|[/\\]lib[/\\]python[\d.]+[/\\]|^<frozen|/(?=(?:torch|torch_tensorrt)/(?:\w+/)*_\w*\.py)"
+    r"[/\\](?:site|dist)-packages[/\\]|[/\\]lib(?:64)?[/\\]python[\d.]+t?[/\\]|^<frozen"
+    r"|/(?=(?:torch|torch_tensorrt)/(?:\w+/)*_\w*\.py)"
 )
-_CALL_PLUMBING = (
-    "_call_impl",
-    "_wrapped_call_impl",
-    "<listcomp>",
-    "<dictcomp>",
-    "<setcomp>",
-    "import_module",
-)
+_SPACES_AND_VALUES = re.compile(r"\s+|\([^()]* vs\. .*")  # glog ends a failed check with "(3 vs. 4)"
+_CALL_PLUMBING = ("_call_impl", "_wrapped_call_impl", "<listcomp>", "<dictcomp>", "<setcomp>", "import_module")
 _PYTHON_DEPTH = 3
-
-
-class Evidence(NamedTuple):
-    basis: str
-    tokens: list[str]
-    title: str
+_VAGUE_STEPS = [rule.name for rule in COMPONENT_RULES if not rule.signs_by_step]
 
 
 def generalised(message: str) -> str:
@@ -46,20 +39,25 @@ def is_installed(frame: PythonFrame) -> bool:
     return _INSTALLED.search(frame.file) is not None
 
 
+def user_frame(crash: Crash) -> PythonFrame | None:
+    """Where the user's own code called in. On a native worker thread, that is on the main thread."""
+    stacks = [crash.python_frames, *(thread.python_frames for thread in crash.other_threads)]
+    frames = next(filter(None, stacks), [])
+    return next((frame for frame in frames if not is_installed(frame)), None)
+
+
 def _assertion(crash: Crash) -> Evidence | None:
     failed = crash.assertion
     if failed is None:
         return None
-    file, function = (
-        os.path.basename(failed.file or ""),
-        normalise(failed.function or "").base.partition("::__lambda")[0],
-    )
-    expression = (
-        generalised(failed.expression or "") if "Error (" in (failed.expression or "") else failed.expression or ""
-    )
-    expression = re.sub(r"\s+|\([^()]* vs\. .*", "", expression)
-    title = f"{failed.expression or 'assertion'} in {file}" if file else failed.expression or "assertion"
-    return Evidence("the assertion's site", [file, function, expression], title)
+    file = os.path.basename(failed.file or "")
+    function = normalise(failed.function or "").base.partition("::__lambda")[0]
+    expression = failed.expression or ""
+    title = expression or "assertion"
+    if "Error (" in expression:
+        expression = generalised(expression)
+    tokens = [file, function, _SPACES_AND_VALUES.sub("", expression)]
+    return Evidence(ASSERTION, tokens, f"{title} in {file}" if file else title)
 
 
 def _exception(crash: Crash) -> Evidence | None:
@@ -68,9 +66,8 @@ def _exception(crash: Crash) -> Evidence | None:
         return None
     if "nullptr failed" in thrown.message or (crash.kind == Kind.CRASH and crash.signal not in (None, "SIGABRT")):
         return None
-    raised_in = [_python_token(frame) for frame in crash.python_frames[:1]]
-    tokens = [generalised(thrown.message), thrown.type or "", *([crash.node.kind] if crash.node else raised_in)]
-    return Evidence("the error's type and wording", tokens, thrown.message.partition("\n")[0])
+    place = [crash.node.kind] if crash.node else [_python_token(frame) for frame in crash.python_frames[:1]]
+    return Evidence(ERROR, [generalised(thrown.message), thrown.type or "", *place], thrown.message.partition("\n")[0])
 
 
 def _layers(crash: Crash) -> Evidence | None:
@@ -79,11 +76,7 @@ def _layers(crash: Crash) -> Evidence | None:
     if not activity.step or not any(sides) or crash.kind == Kind.EXCEPTION:
         return None
     spelled = ["+".join(side) or "?" for side in sides]
-    return Evidence(
-        "the compiler's step and its operators",
-        [activity.step, *spelled],
-        f"{activity.step} ({' with '.join(spelled)})",
-    )
+    return Evidence(LAYERS, [activity.step, *spelled], f"{activity.step} ({' with '.join(spelled)})")
 
 
 def _python_token(frame: PythonFrame) -> str:
@@ -99,31 +92,25 @@ def _python(crash: Crash) -> Evidence | None:
         for frame in crash.python_frames
         if frame.function not in _CALL_PLUMBING and not frame.file.startswith("<frozen")
     ][:_PYTHON_DEPTH]
+    if not frames:
+        return None
     users = next((index for index, frame in enumerate(frames) if not is_installed(frame)), len(frames))
     tokens = list(dict.fromkeys(_python_token(frame) for frame in frames[: users + 1]))
-    if frames and frames[0].file in ("<string>", "<stdin>"):
+    if frames[0].file in ("<string>", "<stdin>"):
         # Every `python -c` program has this one frame.
-        if "-c" not in crash.process.arguments:
+        arguments = crash.process.arguments
+        if "-c" not in arguments:
             return None
-        tokens += crash.process.arguments[crash.process.arguments.index("-c") + 1 :][:1]
-    if not tokens:
-        return None
+        tokens += arguments[arguments.index("-c") + 1 :][:1]
     detail = crash.signal or (crash.exception and crash.exception.type) or ""
-    return Evidence(
-        "the Python frames", [*tokens, detail], f"{frames[0].function} ({os.path.basename(frames[0].file)})"
-    )
+    return Evidence(PYTHON_FRAMES, [*tokens, detail], f"{frames[0].function} ({os.path.basename(frames[0].file)})")
 
 
 def _step(crash: Crash) -> Evidence | None:
     activity = crash.activity
-    if (
-        not activity.step
-        or activity.layer_groups
-        or activity.component in ("myelin", "tensorrt-fusion")
-        or crash.kind == Kind.EXCEPTION
-    ):
+    if not activity.step or activity.layer_groups or activity.component in _VAGUE_STEPS or crash.kind == Kind.EXCEPTION:
         return None
-    return Evidence("the compiler's step", [activity.step], f"{activity.phase}, {activity.step}")
+    return Evidence(STEP, [activity.step], f"{activity.phase}, {activity.step}")
 
 
 _IN_ORDER: tuple[Callable[[Crash], Evidence | None], ...] = (_assertion, _exception, _layers, _python, _step)

@@ -1,6 +1,7 @@
 """One crash in one JSON file. The evidence is the record; the summary only saves signing it again."""
 
 import zlib
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
@@ -9,9 +10,11 @@ import msgspec
 from crashtriage.common.errors import UserError
 from crashtriage.model.case import Verdict
 from crashtriage.model.crash import Crash
+from crashtriage.rules.folders import runtime_files
+from crashtriage.store.errors import unreadable
 
 FORMAT = 1
-_LISTED_VERSIONS = ("torch", "torch-tensorrt", "tensorrt", "tensorrt-rtx", "onnxruntime")
+_SCRUBBED = "<redacted>"
 
 
 class Summary(msgspec.Struct, gc=False):
@@ -25,11 +28,22 @@ class Summary(msgspec.Struct, gc=False):
     stored: str
     versions: str  # "torch 2.2.1, tensorrt 8.5.3"
     features: str  # one a line
+    site: str = ""  # as in `Verdict`
+    former: str | None = None  # the signature that its record holds, if today's rules give another
 
     @property
     def key(self) -> str:
         """What it is counted under: a crash without a signature stands alone."""
         return self.signature or self.id
+
+
+@dataclass
+class SignedCrash:
+    crash: Crash  # scrubbed
+    verdict: Verdict
+    summary: Summary
+    new_file: str | None = None  # its record's name, if that was not in the store before
+    failure: str | None = None  # why it could not be stored
 
 
 class Envelope(msgspec.Struct):
@@ -44,15 +58,15 @@ _envelopes, _summaries = msgspec.json.Decoder(Envelope), msgspec.json.Decoder(Su
 
 @cache
 def rules_fingerprint() -> int:
-    triage = Path(__file__).parent.parent / "signature"
-    return zlib.crc32(
-        b"".join(path.read_bytes() for path in sorted(triage.iterdir()) if path.suffix in (".py", ".toml"))
-    )
+    """It changes with anything that may change a signature."""
+    files = sorted((Path(__file__).parent.parent / "signature").glob("*.py"))
+    files += runtime_files("runtime.toml") + runtime_files("signing.py")
+    return zlib.crc32(b"".join(path.read_bytes() for path in files))
 
 
 def summarise(crash: Crash, verdict: Verdict, stored: str) -> Summary:
-    known = crash.environment.versions
-    versions = ", ".join(f"{name} {known[name]}" for name in _LISTED_VERSIONS if name in known)
+    from crashtriage.rules.runtime import listed_versions
+
     signature, features = verdict.signature, "\n".join(verdict.features)
     return Summary(
         crash.id,
@@ -63,8 +77,9 @@ def summarise(crash: Crash, verdict: Verdict, stored: str) -> Summary:
         crash.signal,
         crash.time or stored,
         stored,
-        versions,
+        listed_versions(crash.environment.versions),
         features,
+        verdict.site,
     )
 
 
@@ -98,7 +113,9 @@ def _damaged(path: str, error: Exception) -> UserError:
 def read_crash(path: str) -> Crash:
     try:
         return msgspec.json.decode(_envelope(path).crash, type=Crash)
-    except (msgspec.MsgspecError, OSError, UnicodeDecodeError) as error:
+    except OSError as error:
+        raise UserError(unreadable(path, error)) from error
+    except (msgspec.MsgspecError, UnicodeDecodeError) as error:
         raise _damaged(path, error) from error
 
 
@@ -106,11 +123,18 @@ def read_summary(path: str) -> Summary:
     try:
         envelope = _envelope(path)
         summary = _summaries.decode(envelope.summary)
-    except (msgspec.MsgspecError, OSError, UnicodeDecodeError) as error:
+    except OSError as error:
+        raise UserError(unreadable(path, error)) from error
+    except (msgspec.MsgspecError, UnicodeDecodeError) as error:
         raise _damaged(path, error) from error
     if envelope.rules == rules_fingerprint():
         return summary
     from crashtriage.signature.verdict import triage
 
     crash = read_crash(path)
-    return summarise(crash, triage(crash), summary.stored)
+    current = summarise(crash, triage(crash), summary.stored)
+    if _SCRUBBED in current.features:
+        current.signature = summary.signature  # what signed it is no longer in the record
+    if current.signature != summary.signature:
+        current.former = summary.signature
+    return current

@@ -109,7 +109,8 @@ class Store:
         if self.marks.issues or self.marks.fixed:
             history.issue = next(filter(None, map(self.marks.issues.get, group.keys)), None)
             history.fixed = max(filter(None, map(self.marks.fixed.get, group.keys)), default=None)
-            history.returned = history.fixed is not None and (history.last_seen or "") > history.fixed
+            history.returned = history.fixed is not None and _has_returned(group.crashes, history.fixed)
+        history.former_ids = sorted({crash.former for crash in group.crashes if crash.former})
         return history
 
     def path(self, crash_id: str) -> str:
@@ -125,11 +126,15 @@ class Store:
     def _starting_with(self, prefix: str) -> list[Summary]:
         wanted = prefix.strip().lower()
         crashes = [summary for summary in self.summaries.values() if summary.id.startswith(wanted)]
-        signatures = [key for key in self._by_key if key.startswith(wanted) and _SIGNATURE_PREFIX.match(key)]
+        signed = self.formerly_signed()
+        known = dict.fromkeys([*self._by_key, *signed])
+        signatures = [key for key in known if key.startswith(wanted) and _SIGNATURE_PREFIX.match(key)]
         if wanted and not crashes and not signatures:
-            signatures = [key for key in self._by_key if key.partition("-")[2].startswith(wanted)]
+            signatures = [key for key in known if key.partition("-")[2].startswith(wanted)]
         _refuse_several(prefix, [*(crash.id for crash in crashes), *signatures])
-        return _latest_first(self._by_key[signatures[0]]) if signatures else crashes
+        if not signatures:
+            return crashes
+        return _latest_first([*self._by_key.get(signatures[0], ()), *signed.get(signatures[0], ())])
 
     def _why_not_found(self, prefix: str | None) -> str:
         problems = self._index.problems
@@ -140,6 +145,14 @@ class Store:
         if problems:
             return problems[0]
         return f"there are no crashes in {self.home} yet. Try: crashtriage run -- CMD, or crashtriage analyze FILE"
+
+    def formerly_signed(self) -> dict[str, list[Summary]]:
+        """People keep old ids in trackers and scripts, so crashes stay reachable by the id that their record holds."""
+        by_former: dict[str, list[Summary]] = {}
+        for summary in self.summaries.values():
+            if summary.former:
+                by_former.setdefault(summary.former, []).append(summary)
+        return by_former
 
     def mark(self, action: Action, crashes: list[Summary], link: str | None = None) -> None:
         keys = [crash.key for crash in crashes]
@@ -158,6 +171,12 @@ class Store:
 def _refuse_several(prefix: str, ids: list[str]) -> None:
     if len(ids) > 1:
         raise UserError(f"{prefix!r} starts more than one id ({', '.join(ids[:8])}). Give more of it.")
+
+
+def _has_returned(crashes: list[Summary], fixed: str) -> bool:
+    """Any bad operand faults in the same kernel, so a crash from other code says nothing of the fix."""
+    sites = {crash.site for crash in crashes if crash.time <= fixed}
+    return any(crash.site in sites or not sites for crash in crashes if crash.time > fixed)
 
 
 def _latest_first(crashes: Iterable[Summary]) -> list[Summary]:

@@ -6,30 +6,11 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from crashtriage.model.crash import Crash
+from crashtriage.rules.runtime import PRODUCTS
 from crashtriage.text.markers import MARKERS, log_level
 from crashtriage.text.sift import GAP
 
-_PRODUCTS = {
-    "torch-tensorrt": "torch-tensorrt",
-    "torch_tensorrt": "torch-tensorrt",
-    "trtorch": "torch-tensorrt",
-    "tensorrt": "tensorrt",
-    "trt": "tensorrt",
-    "tensorrt-rtx": "tensorrt-rtx",
-    "tensorrt_rtx": "tensorrt-rtx",
-    "pytorch": "torch",
-    "torch": "torch",
-    "libtorch": "torch",
-    "python": "python",
-    "cuda": "cuda",
-    "cudnn": "cudnn",
-    "cuda runtime": "cuda",
-    "nvidia driver": "driver",
-    "driver": "driver",
-    "onnx runtime": "onnxruntime",
-    "onnxruntime": "onnxruntime",
-    "onnx": "onnx",
-}
+_PRODUCTS = {name: product.name for product in PRODUCTS for name in (product.name, *product.aliases)}
 _FIELD = re.compile(
     r"(?:\[\w+\] ){0,2}[-•*+# ]{0,8}(?P<name>[A-Za-z][\w /+-]{0,60}?)[* ]{0,4}"
     r"(?:\([^:]{0,80}\))?[* ]{0,4}(?::|==)[* `]{0,9}"

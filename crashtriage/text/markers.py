@@ -1,31 +1,45 @@
 """The log markers, and whose log a line belongs to."""
 
 import re
-from pathlib import Path
 from typing import Literal
 
-from crashtriage.common.rule_files import Rule, load_rules
+import msgspec
+
 from crashtriage.model.enums import Component, Phase
+from crashtriage.rules.files import RankedRule, Rule, load_from_runtimes
 
 
-class Marker(Rule):
+class Marker(RankedRule, kw_only=True):
+    """A line that shows what a compiler is doing. The first marker with a matching text decides."""
+
     texts: list[str]
     phase: Phase
     component: Component
-    step: str | None = None
+    step: str | None = None  # work that is specific enough to sign a crash by
     layers: Literal["foreign node", "runner", "fusion", "onnx node", "torch node"] | None = None
-    done: bool = False
+    done: bool = False  # after this line, a log that simply ends is healthy
 
 
 class Markers(Rule):
-    alarms: frozenset[str]
-    notable_lines: list[str]
-    chatter: list[str]
-    mismatches: list[str]
-    marker: list[Marker]
+    """A runtime's `log.toml`. All of it is plain text, not patterns."""
+
+    alarms: list[str] = msgspec.field(default_factory=list)  # in the middle of a long log, their surroundings are kept
+    notable_lines: list[str] = msgspec.field(default_factory=list)  # of these, only the line is kept
+    chatter: list[str] = msgspec.field(default_factory=list)  # printed by a compiler, but showing no work
+    mismatches: list[str] = msgspec.field(default_factory=list)  # warnings that libraries do not fit together
+    marker: list[Marker] = msgspec.field(default_factory=list)
 
 
-MARKERS = load_rules(Path(__file__).with_name("markers.toml"), Markers)
+def _all_markers() -> Markers:
+    merged = Markers()
+    for markers in load_from_runtimes("log.toml", Markers).values():
+        for name in Markers.__struct_fields__:
+            getattr(merged, name).extend(getattr(markers, name))
+    merged.marker.sort(key=lambda marker: marker.rank)
+    return merged
+
+
+MARKERS = _all_markers()
 
 _LOGGER = re.compile(
     r"\s*(?:\[(?:TRT|TensorRT)\] ?)?(?:\[(?P<letter>[VIWEFX!])\]|(?P<word>VERBOSE|INFO|WARNING"

@@ -6,7 +6,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from crashtriage.model.case import Case
 from crashtriage.model.crash import (
     Activity,
     Assertion,
@@ -22,8 +21,7 @@ from crashtriage.model.crash import (
     Thrown,
 )
 from crashtriage.report.markdown import LONGEST_BODY, TEMPLATES, issue_text
-from crashtriage.store.cases import judge
-from tests.support import FIXTURES, crashtriage
+from tests.support import FIXTURES, case_of, crashtriage
 
 PASTES = FIXTURES / "pastes"
 
@@ -55,8 +53,7 @@ def crash_saying(text, repeat=1):
 
 
 def rendered(crash, template=None):
-    filed = judge(crash)
-    return issue_text(Case(filed.crash, filed.verdict), template)
+    return issue_text(case_of(crash), template)
 
 
 HOSTILE = st.lists(

@@ -1,10 +1,9 @@
 import pytest
 
 from benchmarks.accuracy import PASTES, first_crash, pair_counts, scored_labels
-from crashtriage.model.case import COMPONENTS
 from crashtriage.model.crash import Crash, Frame
+from crashtriage.rules.runtime import COMPONENT_RULES, FRAME_RULES, any_of
 from crashtriage.signature.names import module_stem, normalise
-from crashtriage.signature.rules import RULES, compiled
 from crashtriage.signature.verdict import triage
 from tests.support import FIXTURES, caught, compile_native, crashtriage
 
@@ -28,10 +27,9 @@ def test_ids_are_pinned_to_the_rules_version():
 
 
 def test_rules_are_valid():
-    assert {rule.name for rule in RULES.component} <= set(COMPONENTS)
-    for rule in (*RULES.frame, *RULES.component):
+    for rule in (*FRAME_RULES, *COMPONENT_RULES):
         assert not any(
-            compiled(patterns).fullmatch("") for patterns in (rule.functions, rule.modules, rule.files) if patterns
+            any_of(patterns).fullmatch("") for patterns in (rule.functions, rule.modules, rule.files) if patterns
         )
 
 

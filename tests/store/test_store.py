@@ -6,7 +6,7 @@ import shutil
 import signal
 
 from crashtriage.model.crash import Crash, Frame
-from crashtriage.store.cases import file_crash
+from crashtriage.pipeline import sign_and_store
 from crashtriage.store.store import Store
 from tests.support import FIXTURES, analysed, crashtriage, json_lines, latest_crash
 
@@ -29,7 +29,7 @@ def counts(*options):
 
 def write_some(count=10):
     for _ in range(count):
-        file_crash(Store(), Crash("crash", id=os.urandom(8).hex(), frames=[Frame("demo::shared()")]))
+        sign_and_store(Store(), Crash("crash", id=os.urandom(8).hex(), frames=[Frame("demo::shared()")]))
         assert Store().summaries
 
 

@@ -3,10 +3,9 @@ import tracemalloc
 
 import pytest
 
-from crashtriage.signature.known import CATALOGUE, find_known, load_known
 from crashtriage.signature.verdict import triage
 from crashtriage.text.reader import read_text
-from tests.support import FIXTURES, read
+from tests.support import FIXTURES, case_of, read
 
 LOGS = FIXTURES / "logs"
 SEGFAULT = "Segmentation fault (core dumped)\n"
@@ -74,9 +73,7 @@ def test_foreign_nodes_survive_renaming_and_match_only_their_own_bug():
     def conclusions(text):
         (crash,) = read(text + SEGFAULT)
         verdict = triage(crash)
-        return verdict.signature.id, [
-            (known.certain, known.version_note) for known in find_known(crash, verdict, load_known(CATALOGUE))
-        ]
+        return verdict.signature.id, [(known.certain, known.version_note) for known in case_of(crash).diagnosis.known]
 
     signature, known = conclusions(myelin_log())
     assert known == [(True, "fixed in 8.4, you have 8.2.1")]

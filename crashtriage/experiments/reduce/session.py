@@ -18,7 +18,7 @@ from crashtriage.experiments.trials import Ending, Trial, run_trial
 from crashtriage.privacy.strings import map_strings
 from crashtriage.process.capture.environment import model_files as hashed_model_files
 from crashtriage.process.launch.options import Launch
-from crashtriage.store.cases import SignedCrash
+from crashtriage.store.records import SignedCrash
 
 _FIRST_RUNS = 3
 _FIRST_TIMEOUT, _SHORTEST_TIMEOUT, _TIMEOUT_FACTOR = 3600.0, 20.0, 5

@@ -11,21 +11,8 @@ from pathlib import Path
 from crashtriage.model.crash import Environment, ModelFile
 from crashtriage.process.elf.address_space import LoadedModule
 from crashtriage.process.elf.process_state import ProcessState
+from crashtriage.rules.runtime import PRODUCTS, SINGLE_LIBRARIES, Product, is_one_of
 
-# For each product: its library, and the start of the name of the wheel that ships it.
-_PRODUCTS = {
-    "torch": ("libtorch_cpu", "torch-"),
-    "torch-tensorrt": ("libtorchtrt", "torch_tensorrt"),
-    "tensorrt": ("libnvinfer", r"tensorrt(_cu\d+)?(_libs)?-"),
-    "tensorrt-rtx": ("libtensorrt_rtx", "tensorrt_rtx"),
-    "onnxruntime": ("(libonnxruntime|onnxruntime_pybind11_state)", "onnxruntime"),
-    "cuda": ("libcudart", "nvidia_cuda_runtime"),
-    "cudnn": ("libcudnn", r"nvidia_cudnn(_cu\d+)?-"),
-    "cublas": ("libcublas", "nvidia_cublas"),
-    "nccl": ("libnccl", "nvidia_nccl"),
-    "driver": ("libcuda", None),
-}
-_ONE_COPY_ONLY = re.compile(r"lib(torch\w*|c10|nvinfer\w*|nvonnxparser|tensorrt_rtx|cudnn|cublas|stdc\+\+|mpi|nccl)")
 _CONTAINERS = {
     "NVIDIA_PYTORCH_VERSION": "NGC PyTorch",
     "NVIDIA_TENSORRT_VERSION": "NGC TensorRT",
@@ -37,10 +24,10 @@ _LARGEST_HASHED = 2 << 30
 
 def describe_environment(state: ProcessState, variables: dict[str, str]) -> Environment:
     environment = Environment(architecture=state.architecture.name, variables=variables)
-    for product, (library, wheel) in _PRODUCTS.items():
-        for module in state.space.modules:
-            if re.match(library + r"[.-]", module.name) and (version := _version(module, wheel)):
-                environment.versions.setdefault(product, version)
+    for product in PRODUCTS:
+        for module in state.space.modules if product.library else ():
+            if re.match(f"{product.library}[.-]", module.name) and (version := _version(module, product)):
+                environment.versions.setdefault(product.name, version)
     core_library = next((module for module in state.space.modules if module.name == "libc10.so"), None)
     if core_library and core_library.image and (names := core_library.image.sections.get(b".dynstr")):
         environment.cxx11_abi = b"__cxx1112basic_string" in core_library.image.read(names.offset, names.size)
@@ -51,8 +38,9 @@ def describe_environment(state: ProcessState, variables: dict[str, str]) -> Envi
     return environment
 
 
-def _version(module: LoadedModule, wheel: str | None) -> str | None:
+def _version(module: LoadedModule, product: Product) -> str | None:
     """A wheel's record counts only when the library beside it is the one that was loaded."""
+    wheel = product.wheel
     if wheel and module.image and module.image.path:
         path = Path(module.image.path)
         for folder in path.parents[:4]:
@@ -60,8 +48,9 @@ def _version(module: LoadedModule, wheel: str | None) -> str | None:
                 records = {name for name in os.listdir(folder) if name.endswith(".dist-info") and re.match(wheel, name)}
                 if len(versions := {name.removesuffix(".dist-info").partition("-")[2] for name in records}) == 1:
                     return versions.pop()
-        with suppress(OSError, IndexError):
-            return (path.parents[1] / "build-version").read_text(errors="replace").strip()[:40]  # libtorch's archive
+        if product.version_file:
+            with suppress(OSError, IndexError):
+                return (path.parents[1] / product.version_file).read_text(errors="replace").strip()[:40]
     in_name = re.search(r"\.so\.(\d[\d.]*)$", module.name)
     return in_name[1] if in_name else None
 
@@ -70,7 +59,7 @@ def _second_copies(modules: list[LoadedModule]) -> list[str]:
     copies = defaultdict(set)
     for module in modules:
         stem = re.split(r"[.-]", module.name)[0]
-        if _ONE_COPY_ONLY.fullmatch(stem):
+        if is_one_of(SINGLE_LIBRARIES, stem):
             copies[stem].add(module.path)
     return [
         f"{len(paths)} copies of {stem} are loaded: {', '.join(sorted(paths))}"

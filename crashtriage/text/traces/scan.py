@@ -1,8 +1,10 @@
 """Offer each parser the lines that hint at its format."""
 
 from collections.abc import Iterator
+from functools import cache
 
 from crashtriage.model.enums import Kind
+from crashtriage.rules.folders import runtime_modules
 from crashtriage.text.traces import (
     c10,
     checkers,
@@ -18,24 +20,32 @@ from crashtriage.text.traces import (
 )
 from crashtriage.text.traces.passage import Parser, Passage
 
-# Where two formats look alike, the earlier parser takes the lines.
-_STACK_PARSERS = (
-    *checkers.PARSERS, *system.PARSERS, lldb.PARSER, *c10.PARSERS, *glibc.PARSERS, *handlers.PARSERS,
-    *python_stacks.PARSERS, tracebacks.PARSER, gdb.PARSER,
-)  # fmt: skip
-_LINE_PARSERS = (*failures.PARSERS, endings.PARSER)
+
+@cache
+def _parsers() -> tuple[list[Parser], list[Parser]]:
+    """The parsers of stacks, and those of single lines. Where two formats look alike, the earlier one takes the lines.
+
+    A runtime adds its own as `STACK_PARSERS` and `LINE_PARSERS` in its `lines.py`.
+    """
+    runtimes = runtime_modules("lines")
+    stacks = [*checkers.PARSERS, *system.PARSERS, lldb.PARSER, *c10.PARSERS]
+    stacks += [parser for runtime in runtimes for parser in getattr(runtime, "STACK_PARSERS", ())]
+    stacks += [*glibc.PARSERS, *handlers.PARSERS, *python_stacks.PARSERS, tracebacks.PARSER, gdb.PARSER]
+    single_lines = [parser for runtime in runtimes for parser in getattr(runtime, "LINE_PARSERS", ())]
+    return stacks, [*single_lines, *failures.PARSERS, endings.PARSER]
 
 
 def find_passages(lines: list[str], text: str) -> list[Passage]:
     passages: list[Passage] = []
     taken: set[int] = set()
     text = "\n" + text
-    for parser in (*_STACK_PARSERS, *_LINE_PARSERS):
+    stack_parsers, line_parsers = _parsers()
+    for parser in (*stack_parsers, *line_parsers):
         end = 0
         for index in sorted(set(_hinted_lines(text, parser))):
             if (
                 index >= end
-                and (index not in taken or parser in _LINE_PARSERS)
+                and (index not in taken or parser in line_parsers)
                 and (passage := parser.parse(lines, index))
             ):
                 passages.append(passage)

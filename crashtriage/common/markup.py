@@ -1,18 +1,28 @@
 """Other people's text stays text: it only ever appears as code, where markdown, HTML and mentions are inert."""
 
+from __future__ import annotations
+
 import re
+
+_CODE_SPAN_OR_ESCAPE = re.compile(r"\\(.)|`([^`]*)`")
 
 
 def shortened(text: str, most: int) -> str:
     return text if len(text) <= most else f"{text[: most * 3 // 4]} ... {text[-(most // 4 - 5) :]}"
 
 
+def inert(text: object, most: int = 300) -> str:
+    """One line that cannot end the code span that it is put into."""
+    return shortened(" ".join(str(text).replace("`", "'").split()), most) or " "
+
+
 def code(text: object, most: int = 300) -> str:
-    return "`" + (shortened(" ".join(str(text).replace("`", "'").split()), most) or " ") + "`"
+    return f"`{inert(text, most)}`"
 
 
 def plain(sentence: str) -> str:
-    return sentence.replace("`", "")
+    """Without the markup that `code` and `prose` add."""
+    return _CODE_SPAN_OR_ESCAPE.sub(lambda found: found[1] or found[2], sentence)
 
 
 def fence(lines: list[str] | str, language: str = "text") -> str:
@@ -22,8 +32,8 @@ def fence(lines: list[str] | str, language: str = "text") -> str:
 
 
 def prose(text: str) -> str:
-    """For a catalogue's sentences, which a team writes."""
-    escaped = re.sub(r"([\\`*_\[\]|])", r"\\\1", " ".join(text.split())).replace("<", "&lt;")
+    """For plain sentences that a team writes."""
+    escaped = re.sub(r"([\\`*_\[\]|<{])", r"\\\1", " ".join(text.split()))
     return re.sub(r"(?<!\S)([@#][\w/-]+)", r"`\1`", escaped)
 
 

@@ -1,0 +1,176 @@
+"""crashtriage from Python. The commands of the same names are thin layers over this."""
+
+import logging
+import os
+from collections.abc import Generator, Iterable, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from crashtriage.common.errors import UserError
+from crashtriage.model.crash import Crash
+from crashtriage.model.record import Record, Records
+from crashtriage.process.cores.options import CoreOptions
+from crashtriage.process.launch.options import Launch, Outcome
+
+# `run` starts the program first, and imports the rest only if it fails.
+if TYPE_CHECKING:
+    from crashtriage.model.case import Case
+    from crashtriage.store.records import SignedCrash
+
+__all__ = ["Record", "Records", "UserError", "analyze", "run"]
+
+PathName = str | os.PathLike[str]
+MOST_COMPARED_INPUTS = 5
+_MOST_JOBS = 8
+_NEEDED_FOR_A_REPORT = ("crashtriage.pipeline", "crashtriage.privacy.secrets")
+_log = logging.getLogger(__name__)
+
+
+def analyze(
+    *paths: PathName,
+    jobs: int | None = None,
+    executable: PathName | None = None,
+    sysroot: PathName | None = None,
+    log: PathName | None = None,
+) -> Records:
+    """Explain and store the crashes in cores, logs, pastes and folders of them.
+
+    An input that cannot be read is named in the result's `problems`. If none can be read, `UserError` is raised.
+    """
+    from crashtriage.report.record import as_record
+
+    options = CoreOptions(*(os.fspath(path) if path else None for path in (executable, sysroot, log)))
+    analysis = Analysis([os.fspath(path) for path in paths], options, jobs)
+    records = Records()
+    records.problems += analysis.problems
+    was_any_read = False
+    for found in analysis.results():
+        was_any_read = was_any_read or not found.error
+        records += [as_record(analysis.case_of(signed)) for signed in found.crashes]
+        records.problems += found.problems()
+    if records.problems and not was_any_read:
+        raise UserError(records.problems[0])
+    records.problems += analysis.cases.problems
+    for problem in records.problems:
+        _log.warning("%s", problem)
+    return records
+
+
+def run(
+    argv: Sequence[PathName],
+    *,
+    timeout: float | None = None,
+    core: PathName | None = None,
+    verbose_compile: bool = False,
+    trace: bool = True,
+) -> Records:
+    """Run a program, and explain and store its crashes. The result's `status` is the program's."""
+    if isinstance(argv, str) or not argv:
+        raise UserError('give the command as a list of words, such as ["python", "export_model.py"].')
+    launch = Launch([os.fspath(word) for word in argv], timeout, trace=trace, core=Path(core) if core else None)
+    finished = run_and_store(launch, verbose_compile)
+    records = Records()
+    records.status = finished.outcome.status
+    if finished.crashes:
+        from crashtriage.report.record import as_record
+
+        records += map(as_record, finished.cases(finished.crashes))
+    records.problems += finished.problems
+    return records
+
+
+@dataclass
+class FinishedRun:
+    outcome: Outcome
+    crashes: list["SignedCrash"]
+    problems: list[str]
+
+    def cases(self, crashes: Iterable["SignedCrash"]) -> list["Case"]:
+        from crashtriage.pipeline import Cases
+        from crashtriage.store.store import Store
+
+        cases = Cases(Store())
+        found = [cases.of(signed) for signed in crashes]
+        self.problems += [problem for problem in cases.problems if problem not in self.problems]
+        return found
+
+
+def run_and_store(launch: Launch, verbose_compile: bool = False) -> FinishedRun:
+    from crashtriage.process.launch.supervisor import run_program
+
+    crashes: list[SignedCrash] = []
+
+    def store(crash: Crash) -> None:
+        from crashtriage.pipeline import sign_and_store
+        from crashtriage.store.store import Store
+
+        crashes.append(sign_and_store(Store(), crash))
+
+    launch.on_crash = store
+    launch.preload += _NEEDED_FOR_A_REPORT
+    if verbose_compile:
+        from crashtriage.process.launch.procfs import own_environment
+        from crashtriage.process.launch.verbose import verbose_command, verbose_variables
+
+        launch.command = verbose_command(launch.command)
+        launch.injected |= verbose_variables(own_environment())
+    outcome = run_program(launch)
+    failures = list(dict.fromkeys(signed.failure for signed in crashes if signed.failure))
+    # The notes of a run that failed are in its records.
+    return FinishedRun(outcome, crashes, failures if crashes else launch.notes)
+
+
+@dataclass
+class InputResult:
+    path: str
+    crashes: list["SignedCrash"] = field(default_factory=list)
+    error: str | None = None
+
+    def problems(self) -> list[str]:
+        messages = [self.error, *(signed.failure for signed in self.crashes)]
+        return [f"{self.path}: {message}" for message in messages if message]
+
+
+class Analysis:
+    """Reads many inputs side by side, and gives each one's result as soon as it is ready."""
+
+    def __init__(self, paths: list[str], options: CoreOptions, jobs: int | None) -> None:
+        from crashtriage.intake.paths import expand
+        from crashtriage.pipeline import Cases
+        from crashtriage.store.store import Store
+
+        _check_inputs(paths, options)
+        self.problems: list[str] = []
+        self.files = list(expand(paths, lambda path, message: self.problems.append(f"{path}: {message}")))
+        self.is_batch = self.files != paths or len(paths) > MOST_COMPARED_INPUTS
+        self.store = Store()
+        self.store.refresh()
+        self.cases = Cases(self.store)
+        self._options = options
+        self._jobs = jobs or min(len(os.sched_getaffinity(0)), _MOST_JOBS)
+
+    def results(self) -> Generator[InputResult, None, None]:
+        from crashtriage.intake.pool import analyse_all
+
+        with closing(analyse_all(self.files, self._options, self.store, self._jobs)) as results:
+            for path, result in results:
+                for signed in result.crashes:
+                    if signed.new_file:
+                        self.store.include(signed.new_file, signed.summary)
+                yield InputResult(path, result.crashes, result.error)
+        self.store.refresh()
+
+    def case_of(self, signed: "SignedCrash") -> "Case":
+        return self.cases.of(signed, with_related=not self.is_batch)
+
+
+def _check_inputs(paths: list[str], options: CoreOptions) -> None:
+    if not paths:
+        from crashtriage.process.cores.pattern import core_pattern, where_cores_go
+
+        raise UserError(f"give a core, a log, a folder or -. {where_cores_go(core_pattern())}")
+    for option, path in (("--exe", options.executable), ("--sysroot", options.sysroot), ("--log", options.log)):
+        if path and not os.path.exists(path):
+            raise UserError(f"{option} {path} does not exist. Check the path.")

@@ -1,0 +1,1 @@
+"""CUDA, its driver and its libraries."""

@@ -1,0 +1,1 @@
+"""CPython, its bindings, and the tools that run Python code."""

@@ -1,0 +1,1 @@
+"""TensorRT, with Myelin and its ONNX parser."""
