@@ -62,7 +62,7 @@ class CauseRule(ConditionalRule, kw_only=True):
 class AdviceRule(ConditionalRule, kw_only=True):
     """A step or a remark that does not depend on knowing the cause."""
 
-    owners: tuple[Owner | Literal["unknown"], ...] = (Owner.UPSTREAM, "unknown")  # whom it fits
+    owners: tuple[Literal["user", "environment", "upstream", "unknown"], ...] = ("upstream", "unknown")  # whom it fits
     remark: str | None = None  # shown with what is suspected
     if_unexplained: bool = False  # it is left out once a known crash or an experiment explains the failure
     with_hidden_error: bool = False  # it fits even where the crash only hides an error

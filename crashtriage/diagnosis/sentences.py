@@ -6,15 +6,15 @@ import shlex
 from crashtriage.common.markup import inert
 from crashtriage.diagnosis.facts import Facts
 from crashtriage.model.crash import Crash
+from crashtriage.privacy.typeable import typeable
 
 PLACEHOLDER = re.compile(r"(?<!\\)\{([a-z][a-z_.-]*)\}")
 # These are filled in last, so that they can be quoted after a report has hidden the names in them.
 COMMAND_PLACEHOLDERS = ("command", "model", "command_on_model")
 MODEL_SUFFIXES = (".onnx", ".pt2", ".ts")
 _LONGEST_QUOTE, _LONGEST_COMMAND = 200, 2000
-_HOME = re.compile(r"(?:^|(?<=[=:,]))~(?=/|$)")
 _BREAKS_A_CODE_SPAN = re.compile(r"[`\n\t]|  ")
-_ESCAPES = str.maketrans({"\\": r"\\", "'": r"\'", "`": r"\x60", "\n": r"\n", "\t": r"\t"})
+_ESCAPES = str.maketrans({"\\": r"\\", "'": r"\x27", "`": r"\x60", "\n": r"\n", "\t": r"\t"})
 
 
 def with_facts(sentence: str, facts: Facts, groups: dict[str, str]) -> str | None:
@@ -42,18 +42,8 @@ def model_in(command: list[str]) -> str | None:
 
 
 def command_line(words: list[str]) -> str:
-    line = " ".join(map(_shell_word, words))
+    line = " ".join(typeable(_quoted(word)) for word in words)
     return line if 0 < len(line) <= _LONGEST_COMMAND else "YOUR_COMMAND"
-
-
-def _shell_word(word: str) -> str:
-    """Reports write home folders as ~, which a shell expands only unquoted and at the start of a word."""
-    parts = _HOME.split(word)
-    if len(parts) == 1:
-        return _quoted(word)
-    if len(parts) == 2 and word.startswith("~/") and _quoted(parts[1]) == parts[1]:
-        return word
-    return '"$HOME"'.join(part and _quoted(part) for part in parts)
 
 
 def _quoted(text: str) -> str:

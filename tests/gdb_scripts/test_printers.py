@@ -2,6 +2,7 @@
 
 import ast
 import sys
+from pathlib import Path
 
 from tests.support import ROOT, crashtriage, gdb_output
 
@@ -55,13 +56,11 @@ def test_tensors_and_ivalues_through_the_source_line(driver):
 
 
 def test_what_gdb_imports_is_python_38_and_standard_library():
-    package = ROOT / "crashtriage"
-    for path in [
-        *(package / "decode").glob("*.py"),
-        *(ROOT / "gdb_scripts").glob("*.py"),
-        package / "model.py",
-        package / "elf/architecture.py",
-    ]:
+    listing = "python import sys; print(*(getattr(m, '__file__', '') or '' for m in list(sys.modules.values())))"
+    loaded = gdb_output("-ex", f"source {ROOT / 'gdb_scripts/load.py'}", "-ex", listing).split()
+    ours = [Path(path) for path in loaded if path.startswith(str(ROOT))]
+    assert len(ours) > 10
+    for path in ours:
         tree = ast.parse(path.read_text(), feature_version=(3, 8))
         imported = {node.module for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)}
         imported |= {alias.name for node in ast.walk(tree) if isinstance(node, ast.Import) for alias in node.names}

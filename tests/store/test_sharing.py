@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from crashtriage.cli.main import app
+from crashtriage.cli.main import build_app
 from crashtriage.common.errors import UserError
 from crashtriage.store.errors import not_stored
 
@@ -61,7 +61,7 @@ def _become_and_run(user, home, arguments):
 def _run(arguments):
     with tempfile.TemporaryFile("w+") as output, contextlib.redirect_stdout(output), contextlib.redirect_stderr(output):
         try:
-            app(list(arguments), standalone_mode=False)
+            build_app()(list(arguments), standalone_mode=False)
         except UserError as error:
             print(error)
         output.seek(0)
