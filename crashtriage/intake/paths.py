@@ -2,9 +2,8 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
 
-from crashtriage.process.elf import format as elf
+from crashtriage.process.elf.parser import is_program
 
 
 def expand(paths: Iterable[str], on_error: Callable[[str, str], None]) -> Iterator[str]:
@@ -17,12 +16,5 @@ def expand(paths: Iterable[str], on_error: Callable[[str, str], None]) -> Iterat
         ):
             subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
             files = (os.path.join(folder, name) for name in sorted(names) if not name.startswith("."))
-            yield from (file for file in files if os.path.isfile(file) and not _is_program(file))
-
-
-def _is_program(path: str) -> bool:
-    """Cores often lie beside the programs that left them."""
-    with suppress(OSError), open(path, "rb", buffering=0) as file:
-        header = elf.read_header(lambda _, size: file.read(size))
-        return header is not None and header.type != elf.ET_CORE
-    return False
+            # Cores often lie beside the programs that left them.
+            yield from (file for file in files if os.path.isfile(file) and not is_program(file))

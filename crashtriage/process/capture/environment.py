@@ -29,8 +29,8 @@ def describe_environment(state: ProcessState, variables: dict[str, str]) -> Envi
             if re.match(f"{product.library}[.-]", module.name) and (version := _version(module, product)):
                 environment.versions.setdefault(product.name, version)
     core_library = next((module for module in state.space.modules if module.name == "libc10.so"), None)
-    if core_library and core_library.image and (names := core_library.image.sections.get(b".dynstr")):
-        environment.cxx11_abi = b"__cxx1112basic_string" in core_library.image.read(names.offset, names.size)
+    if core_library and core_library.image and (names := core_library.image.elf.content(".dynstr")):
+        environment.cxx11_abi = b"__cxx1112basic_string" in names
     environment.container = next(
         (f"{name} {variables[key]}" for key, name in _CONTAINERS.items() if key in variables), None
     )

@@ -15,14 +15,14 @@ from crashtriage.process.capture.fault import describe_fault, find_origin
 from crashtriage.process.debugger.mi import GdbFailure
 from crashtriage.process.debugger.stacks import StackCapture, Unwound, name_frame
 from crashtriage.process.debugger.unwinder import FRAME_LIMIT, Unwinder
-from crashtriage.process.elf.address_space import MISSING, REPLACED, UNVERIFIED, VDSO
+from crashtriage.process.elf.address_space import VDSO, Problem
 from crashtriage.process.elf.process_state import ProcessState, signal_name
 from crashtriage.runtimes.torchscript.findings import examine
 
 _LIBRARY_PROBLEMS = {
-    MISSING: "no longer on disk",
-    REPLACED: "changed since the crash (the build id differs)",
-    UNVERIFIED: "not checkable, as the core lacks their build ids",
+    Problem.MISSING: "no longer on disk",
+    Problem.REPLACED: "rebuilt or replaced since they were loaded",
+    Problem.UNVERIFIED: "not shown to be those that were loaded, for want of a build id",
 }
 _MOST_NAMED = 6
 
@@ -121,8 +121,8 @@ class Capture:
         with suppress(Unreadable):
             versions["python"] = cpython.version(reader, interpreter.name)
         by_id = read(self._state)
-        for thread, whole in zip(threads, complete, strict=True):
-            if found := by_id.get(thread.id or 0):
+        for thread, held, whole in zip(threads, self._state.threads, complete, strict=True):
+            if found := by_id.get(held.own_id):
                 thread.python_frames = python_frames.place_frames(found, thread.frames, whole)
                 versions.setdefault("python", found.version)
 

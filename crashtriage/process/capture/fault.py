@@ -8,7 +8,6 @@ from crashtriage.memory.protocols import Unreadable
 from crashtriage.model.crash import SIGNAL_FRAME, Fault
 from crashtriage.model.enums import FaultCategory
 from crashtriage.process.debugger.stacks import Unwound
-from crashtriage.process.elf import format as elf
 from crashtriage.process.elf.process_state import FAULT_SIGNALS, SI_KERNEL, ProcessState, SignalInfo
 
 _SENT_CODES = {0: "SI_USER", -1: "SI_QUEUE", -6: "SI_TKILL", SI_KERNEL: "SI_KERNEL"}
@@ -45,7 +44,7 @@ def find_origin(state: ProcessState, stack: list[Unwound]) -> FirstSignal:
     following = stack[trampoline + 1 : trampoline + 4]
     if last.number not in FAULT_SIGNALS and not any(_RAISES.fullmatch(entry.function or "") for entry in following):
         return FirstSignal(last, registers)
-    recovered = following[0].unwinder.registers(following[0].thread, following[0].level)
+    recovered = following[0].registers()
     return FirstSignal(
         _from_signal_frame(state, stack[trampoline], last),
         recovered | {architecture.pc: interrupted or 0},
@@ -86,8 +85,7 @@ def _category(state: ProcessState, info: SignalInfo, registers: dict[str, int]) 
     if address < _NULL_REACH:
         return FaultCategory.NULL
     pointer = registers.get(state.architecture.sp, 0)
-    nearby = state.space.mappings_from(pointer, 3)
-    stack = next((mapping for mapping in nearby if (mapping.flags or 0) & elf.PF_W and pointer < mapping.end), None)
+    stack = state.space.stack_mapping(pointer)
     if stack and stack.start - _LARGEST_FRAME < pointer - _STACK_REACH <= address < stack.start:
         return FaultCategory.STACK_OVERFLOW
     return FaultCategory.UNMAPPED if info.code == 1 else FaultCategory.PROTECTED

@@ -41,8 +41,7 @@ def _places(options: CoreOptions, main: str | None, path: str) -> Iterator[tuple
 
 
 def load_state(core: CoreFile, options: CoreOptions) -> ProcessState:
-    main = core.process_state(lambda _: ()).executable if options.executable else None
-    state = core.process_state(partial(_places, options, main.path if main else None))
+    state = core.process_state(partial(_places, options, core.executable_path))
     with suppress(Unreadable):
         reader = Reader(state.space, state.space)
         state.arguments = glibc.start_arguments(reader, state.auxv, state.auxiliary(AT_EXECFN)) or state.arguments
@@ -50,11 +49,11 @@ def load_state(core: CoreFile, options: CoreOptions) -> ProcessState:
 
 
 def analyse_core(file: BinaryIO, modified: float, options: CoreOptions, unwinder: Unwinder) -> Crash:
-    core = CoreFile(file)
+    core = CoreFile(file, modified)
     state = load_state(core, options)
     number = state.signal.number if state.signal else 0
     # The notes hold the pid and every register, so they identify the crash in any copy of its core.
-    identity = hashlib.sha256(b"".join(content for _, content in core.notes[:4])).hexdigest()[:16]
+    identity = hashlib.sha256(b"".join(note.content for note in core.notes[:4])).hexdigest()[:16]
     crash = Crash(
         Kind.CRASH if number in CRASH_SIGNALS else Kind.HANG,
         Origin.CORE,
@@ -67,6 +66,11 @@ def analyse_core(file: BinaryIO, modified: float, options: CoreOptions, unwinder
             f"The core is truncated: {core.size:,} of {core.full_size:,} bytes. "
             f"What is missing from this report was in "
             "the lost part. Raise `ulimit -c` or systemd-coredump's ProcessSizeMax, or use `crashtriage run`."
+        )
+    if not core.executable_path:
+        crash.notes.append(
+            "The core does not say which files were mapped, so its frames have no names. "
+            "`crashtriage run` needs no core."
         )
     # By descriptor, since an unpacked core has no name.
     threads = partial(core_threads, f"/proc/self/fd/{file.fileno()}")

@@ -1,71 +1,113 @@
 """The part of a process that unwinding needs: its stacks, and the code addresses in them."""
 
-from collections.abc import Iterable
-from functools import partial
-from pathlib import Path
+import io
+from bisect import bisect_right, insort
+from collections.abc import Hashable, Iterable
+from functools import cache, partial
 
 from crashtriage.memory.protocols import Unreadable
 from crashtriage.memory.reader import attempt
-from crashtriage.process.elf import format as elf
 from crashtriage.process.elf.core_writer import Region, thread_notes, write_core
 from crashtriage.process.elf.process_state import ProcessState, ThreadState
-from crashtriage.process.elf.unwind_tables import stand_in
+from crashtriage.process.elf.stand_in import stand_in
 
 FIRST_STACK_LIMIT = 16 << 20
 OTHER_STACK_LIMIT = 1 << 20
 _RED_ZONE = 128
 _OVERFLOW_REACH = 16 << 20  # how far below its stack an overflowing frame may put the stack pointer
+_WORD = 8
 
 
 class Snapshot:
+    """Return addresses in it are plain. Under pointer authentication they were signed, which would stop gdb."""
+
     def __init__(self, state: ProcessState) -> None:
         self._state = state
-        self._stacks: dict[int, bytes] = {}
+        self._stacks: dict[int, memoryview] = {}  # as words
+        self._starts: list[int] = []
         self._code_addresses: set[int] = set()
+        self._is_code = cache(state.space.is_code)
+        highest = max((mapping.end for mapping in state.space.mappings), default=0)
+        self._address_mask = state.architecture.address_mask(highest)
         for index, thread in enumerate(state.threads):
             self.add_stack(thread.registers[state.architecture.sp], OTHER_STACK_LIMIT if index else FIRST_STACK_LIMIT)
             self._collect(thread.registers.values())
 
     def add_stack(self, stack_pointer: int, limit: int = FIRST_STACK_LIMIT) -> bool:
         """False if it is held already, or cannot be read."""
-        if self.words_from(stack_pointer):
+        mapping = self._state.space.stack_mapping(stack_pointer)
+        if mapping is None or stack_pointer <= mapping.start - _OVERFLOW_REACH or self.words_from(stack_pointer):
             return False
-        for mapping in self._state.space.mappings_from(stack_pointer, 3):
-            writable = (mapping.flags or 0) & elf.PF_W
-            if writable and mapping.start - _OVERFLOW_REACH < stack_pointer < mapping.end:
-                start = max(mapping.start, stack_pointer - _RED_ZONE) & ~7
-                return start not in self._stacks and self._copy(start, min(mapping.end - start, limit) & ~7)
-        return False
+        start = _whole_words(max(mapping.start, stack_pointer - _RED_ZONE))
+        return start not in self._stacks and self._copy(start, _whole_words(min(mapping.end - start, limit)))
 
     def _copy(self, start: int, size: int) -> bool:
-        # A truncated core may hold only the inner part of a stack.
-        while size >= 8:
-            try:
-                self._stacks[start] = self._state.space.read(start, size)
-            except Unreadable:
-                size = size // 2 & ~7
-            else:
-                self._collect(set(memoryview(self._stacks[start]).cast("Q")))
-                return True
-        return False
+        words = memoryview(bytearray(self._read_what_is_there(start, size))).cast("Q")
+        if not words:
+            return False
+        if signed := self._collect(words):
+            for index, word in enumerate(words):
+                words[index] = signed.get(word, word)
+        self._stacks[start] = words
+        insort(self._starts, start)
+        return True
 
-    def _collect(self, words: Iterable[int]) -> None:
-        mask, is_code = self._state.architecture.address_mask, self._state.space.is_code
-        self._code_addresses.update(word & mask for word in words if word > elf.PAGE and is_code(word & mask))
+    def _read_what_is_there(self, start: int, size: int) -> bytes:
+        """A truncated core may hold only the inner part of a stack."""
+        while size:
+            try:
+                return self._state.space.read(start, size)
+            except Unreadable:
+                size = _whole_words(size // 2)
+        return b""
+
+    def _collect(self, words: Iterable[int]) -> dict[int, int]:
+        """Note the code addresses among the words, and give the plain form of each signed one."""
+        mask, is_code = self._address_mask, self._is_code
+        code = [word for word in set(words) if is_code(word & mask)]
+        self._code_addresses.update(word & mask for word in code)
+        return {word: word & mask for word in code if word > mask}
 
     def words_from(self, address: int) -> memoryview:
-        for start, data in self._stacks.items():
-            if start <= address < start + len(data):
-                return memoryview(data)[(address - start) & ~7 :].cast("Q")
-        return memoryview(b"")
+        index = bisect_right(self._starts, address) - 1
+        if index < 0:
+            return memoryview(b"")
+        start = self._starts[index]
+        return self._stacks[start][(address - start) // _WORD :]
 
-    def write(self, threads: list[ThreadState], core: Path, executable: Path) -> None:
+    def shape(self, thread: ThreadState) -> Hashable:
+        """Equal for threads that must unwind alike, as the idle ones of a pool do."""
+        architecture, code = self._state.architecture, self._code_addresses
+        stack_pointer = thread.registers[architecture.sp]
+        words = self.words_from(stack_pointer)
+        if not words:
+            return thread.id
+        to_frame = thread.registers.get(architecture.frame_pointer, 0) - stack_pointer
+        in_stack = [(index, word) for index, word in enumerate(words) if word in code]
+        in_registers = [(name, word) for name, word in self._plain(thread).registers.items() if word in code]
+        frame = to_frame if 0 <= to_frame < len(words) * _WORD else None
+        return thread.registers[architecture.pc], frame, tuple(in_registers), tuple(in_stack)
+
+    def _plain(self, thread: ThreadState) -> ThreadState:
+        signed = self._collect(thread.registers.values())
+        return ThreadState(thread.id, {name: signed.get(word, word) for name, word in thread.registers.items()})
+
+    def core(self, threads: list[ThreadState]) -> bytes:
         space, architecture = self._state.space, self._state.architecture
-        contents = dict(self._stacks)
-        for address in self._code_addresses if architecture.gdb_reads_code else ():
+        notes = thread_notes(architecture, map(self._plain, threads))
+        contents = {start: words.tobytes() for start, words in self._stacks.items()}
+        if architecture.gdb_reads_code:
             # Two instructions, by which it also knows the signal trampoline.
-            contents[address] = attempt(partial(space.read, address, 8), bytes(8))
+            for address in self._code_addresses:
+                contents[address] = attempt(partial(space.read, address, 8), bytes(8))
         regions = [Region(start, start + len(data), len(data), [(start, data)]) for start, data in contents.items()]
-        with core.open("wb") as file:
-            write_core(file, architecture, thread_notes(architecture, threads), regions)
-        executable.write_bytes(stand_in(architecture, space, self._code_addresses))
+        file = io.BytesIO()
+        write_core(file, architecture, notes, regions)
+        return file.getvalue()
+
+    def executable(self) -> bytes:
+        return stand_in(self._state.architecture, self._state.space, self._code_addresses)
+
+
+def _whole_words(size: int) -> int:
+    return size - size % _WORD

@@ -9,6 +9,8 @@ from dataclasses import dataclass
 
 from crashtriage.common.errors import UserError
 
+_FEWEST_ADDRESS_BITS = 39
+
 
 @dataclass(frozen=True)
 class Architecture:
@@ -24,9 +26,14 @@ class Architecture:
     signal_frame_sp_offset: int  # from the signal trampoline's stack pointer to the interrupted code's,
     signal_frame_fault_offset: int  # to the fault address,
     signal_frame_trap_offset: int | None  # and to the trap number, where only a page fault sets that address
-    address_mask: int  # clears pointer authentication bits
+    signs_addresses: bool  # pointer authentication puts a signature in a return address's unused top bits
     gdb_reads_code: bool  # it takes a frame whose instruction is unreadable for a stub, and ignores its unwind rules
     call: re.Pattern[bytes]  # matches 8 bytes of code that end in a call
+
+    def address_mask(self, highest_address: int) -> int:
+        """Clears a signature. The stack lies at the top of the address space, so it shows how many bits are in use."""
+        bits = max((highest_address - 1).bit_length(), _FEWEST_ADDRESS_BITS) if self.signs_addresses else 64
+        return (1 << bits) - 1
 
     def unpack_registers(self, data: bytes, offset: int = 0) -> dict[str, int]:
         return dict(zip(self.registers, struct.unpack_from(f"<{len(self.registers)}Q", data, offset)))
@@ -51,8 +58,9 @@ X86_64 = Architecture(
     signal_frame_sp_offset=160,
     signal_frame_fault_offset=216,
     signal_frame_trap_offset=200,
-    address_mask=(1 << 64) - 1,
+    signs_addresses=False,
     gdb_reads_code=False,
+    # e8 and an offset; or ff, and an operand in a register or in memory.
     call=re.compile(
         rb"(?:\xe8.{4}|\xff(?:[\x10-\x13\x16\x17\xd0-\xd7]|[\x14\x50-\x57].|\x54..|[\x15\x90-\x97].{4}|\x94.{5}))\Z",
         re.DOTALL,
@@ -72,17 +80,15 @@ AARCH64 = Architecture(
     signal_frame_sp_offset=560,
     signal_frame_fault_offset=304,
     signal_frame_trap_offset=None,
-    address_mask=(1 << 48) - 1,
+    signs_addresses=True,
     gdb_reads_code=True,
-    call=re.compile(rb"(?:[\x94-\x97]|\x3f[\xd6\xd7])\Z"),
+    call=re.compile(rb"(?:[\x94-\x97]|\x3f[\xd6\xd7])\Z"),  # bl, blr, or blr with authentication
 )
-
-BY_MACHINE = {architecture.elf_machine: architecture for architecture in (X86_64, AARCH64)}
 
 
 def host_architecture() -> Architecture:
     machine = os.uname().machine
-    for architecture in BY_MACHINE.values():
+    for architecture in (X86_64, AARCH64):
         if architecture.name == machine:
             return architecture
     raise UserError(f"this machine is {machine}, and only x86_64 and aarch64 can be traced. Use `run --no-trace`.")

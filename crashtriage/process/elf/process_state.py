@@ -10,9 +10,8 @@ from crashtriage.process.elf.architecture import Architecture
 AT_PHDR, AT_EXECFN, AT_SYSINFO_EHDR = 3, 31, 33
 SI_KERNEL = 0x80
 SIGINFO = struct.Struct("<i4xi4xQ104x")
-# The kernel's elf_prstatus and elf_prpsinfo, with just the fields in use.
+# The kernel's elf_prstatus up to the registers, with just the signal and the thread's id.
 PRSTATUS_HEAD = struct.Struct("<12xh18xi76x")
-PRPSINFO = struct.Struct("<24xi12x16s80s")
 FAULT_SIGNALS = frozenset({signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE})
 CRASH_SIGNALS = FAULT_SIGNALS | {signal.SIGABRT, signal.SIGTRAP, signal.SIGSYS}
 
@@ -37,6 +36,12 @@ class ThreadState:
     id: int
     registers: dict[str, int]
     name: str | None = None
+    inner_id: int | None = None  # in the process's own pid namespace
+
+    @property
+    def own_id(self) -> int:
+        """The id that the thread knows itself by."""
+        return self.inner_id or self.id
 
 
 @dataclass

@@ -1,10 +1,13 @@
-"""Look-ups in a symbol table. libtorch has half a million symbols, which gdb takes seconds to read."""
+"""Look-ups in a symbol table.
+
+By hand, since pyelftools takes 16 microseconds a symbol, which is 9 s for libtorch's 530,000.
+"""
 
 import mmap
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from crashtriage.process.elf.format import Section
+from crashtriage.process.elf.parser import Section
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -32,14 +35,21 @@ class SymbolTable:
     def function_at(self, address: int) -> str | None:
         """The function that covers an address. A nearby one would be a wrong name in a stripped library."""
         if address not in self._functions:
-            starts, sizes = self._extents
-            # Unsigned wrap-around makes this one comparison; a stack needs too few look-ups to repay a sort.
-            covering = self._entries[(starts.dtype.type(address) - starts < sizes).nonzero()[0]].tolist()
-            functions = [row for row in covering if row[1] & 0xF in (_FUNCTION, _INDIRECT_FUNCTION)]
-            # Of aliases, the public name is the shortest exported one.
-            names = [(row[1] >> 4 == _LOCAL, len(name := self._name(row[0])), name) for row in functions]
-            self._functions[address] = min(names)[2] if names else None
+            self._functions[address] = self._public_name(address)
         return self._functions[address]
+
+    def _public_name(self, address: int) -> str | None:
+        """Of a function's aliases, that is the shortest exported one."""
+        starts, sizes = self._extents
+        # Unsigned wrap-around makes this one comparison; a stack needs too few look-ups to repay a sort.
+        covering = (starts.dtype.type(address % (1 << 64)) - starts < sizes).nonzero()[0]
+        aliases = []
+        for name_index, info, *_ in self._entries[covering].tolist():
+            binding, kind = divmod(info, 16)
+            if kind in (_FUNCTION, _INDIRECT_FUNCTION):
+                name = self._name(name_index)
+                aliases.append((binding == _LOCAL, len(name), name))
+        return min(aliases)[-1] if aliases else None
 
     def address_of(self, name: str) -> int | None:
         if name not in self._addresses:

@@ -1,25 +1,23 @@
-"""A stand-in executable that holds just the unwind rules which a set of stacks can need.
+"""Look up one function's unwind rules in a library's .eh_frame.
 
-Every return address is somewhere in a stack or a register. Copying the rules for those addresses
-spares gdb the libraries themselves: it reads kilobytes in place of a gigabyte.
+By hand, since pyelftools can only parse a whole table: that takes it 1.6 s a megabyte, and libtorch has 18.
 """
 
 import struct
 from bisect import bisect_right
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
-from crashtriage.process.elf import format as elf
-from crashtriage.process.elf.address_space import AddressSpace, LoadedModule
-from crashtriage.process.elf.architecture import Architecture
+from crashtriage.process.elf.address_space import LoadedModule
 from crashtriage.process.elf.image import Image
 
-# DW_EH_PE pointer encodings: the low bits give the size, and these the base.
+# DW_EH_PE pointer encodings: the low bits give the size, and the high ones the base.
 _POINTER_FORMATS = {0: "<Q", 2: "<H", 3: "<I", 4: "<Q", 10: "<h", 11: "<i", 12: "<q"}
-_PC_RELATIVE = 0x10
+_SIZE_BITS, _BASE_BITS, _PC_RELATIVE = 0x0F, 0x70, 0x10
 _SORTED_INDEX = b"\x01\x1b\x03\x3b"  # the .eh_frame_hdr that every linker writes
-_PROGBITS, _STRTAB, _NOBITS, _ALLOC_EXECUTE = 1, 3, 8, 6
+_DEBUG_FRAME_CIE_ID = b"\xff\xff\xff\xff"
+_DAMAGE = (ValueError, LookupError, TypeError, struct.error)
 
 
 class Rules(NamedTuple):
@@ -29,6 +27,20 @@ class Rules(NamedTuple):
     size: int
     common: bytes
     instructions: bytes
+
+
+class _CommonEntry(NamedTuple):
+    body: bytes  # in .debug_frame form
+    encoding: int  # of its FDEs' pointers
+    augmented: bool  # its FDEs have augmentation data
+
+
+class _Index(NamedTuple):
+    """Functions in order, and their FDEs, both relative to `origin`."""
+
+    origin: int
+    functions: Sequence[int]
+    entries: Sequence[int]
 
 
 class _Cursor:
@@ -47,6 +59,17 @@ class _Cursor:
     def number(self, layout: str) -> int:
         return int(struct.unpack(layout, self.take(struct.calcsize(layout)))[0])
 
+    def entry_end(self) -> int:
+        """Reads the length that starts each entry."""
+        length = self.number("<I")
+        return self.address + length
+
+    def text(self) -> bytes:
+        data = b""
+        while (letter := self.take(1)) not in (b"", b"\0"):
+            data += letter
+        return data
+
     def leb128(self) -> bytes:
         data = self.take(1)
         while data[-1] & 0x80 and len(data) < 10:
@@ -54,17 +77,17 @@ class _Cursor:
         return data
 
     def pointer(self, encoding: int) -> int:
-        base = self.address if encoding & 0x70 == _PC_RELATIVE else 0
-        return base + self.number(_POINTER_FORMATS[encoding & 0xF])
+        base = self.address if encoding & _BASE_BITS == _PC_RELATIVE else 0
+        return base + self.number(_POINTER_FORMATS[encoding & _SIZE_BITS])
 
 
-def _read_cie(image: Image, address: int) -> tuple[bytes, int, bool]:
-    """Its .debug_frame body, its FDEs' pointer encoding, and whether they have augmentation data."""
+@lru_cache(maxsize=256)
+def _read_cie(image: Image, address: int) -> _CommonEntry:
     cursor = _Cursor(image, address)
-    end = address + 4 + cursor.number("<I")
-    version = cursor.take(5)[4:]
-    augmentation = b"".join(iter(lambda: cursor.take(1).strip(b"\0"), b""))
-    factors = cursor.leb128() + cursor.leb128() + cursor.take(1)
+    end = cursor.entry_end()
+    cursor.take(4)  # its id
+    version, augmentation = cursor.take(1), cursor.text()
+    factors_and_return_column = cursor.leb128() + cursor.leb128() + cursor.take(1)
     encoding = 0
     for letter in augmentation.decode("ascii"):
         if letter in "zL":
@@ -73,69 +96,62 @@ def _read_cie(image: Image, address: int) -> tuple[bytes, int, bool]:
             encoding = cursor.number("B")
         elif letter == "P":
             cursor.pointer(cursor.number("B"))
-    signal_frame = b"S" if b"S" in augmentation else b""
-    body = b"\xff" * 4 + version + signal_frame + b"\0" + factors + cursor.take(end - cursor.address)
-    return body, encoding, b"z" in augmentation
+    kept = b"S\0" if b"S" in augmentation else b"\0"  # S marks a signal frame
+    body = _DEBUG_FRAME_CIE_ID + version + kept + factors_and_return_column + cursor.take(end - cursor.address)
+    return _CommonEntry(body, encoding, b"z" in augmentation)
 
 
-def _fde_index(image: Image) -> tuple[int, memoryview]:
-    """The address of .eh_frame_hdr, and its pairs of function and FDE, both relative to it."""
-    for segment in image.segments:
-        if segment.type == elf.PT_GNU_EH_FRAME and image.read(segment.offset, 4) == _SORTED_INDEX:
-            count = int.from_bytes(image.read(segment.offset + 8, 4), "little")
-            table = segment.offset + 12
-            return segment.address, memoryview(image.data)[table : table + 8 * count].cast("i")
-    raise ValueError("no unwind index")
+def _read_fde(image: Image, address: int) -> Rules:
+    cursor = _Cursor(image, address)
+    end = cursor.entry_end()
+    common = _read_cie(image, cursor.address - cursor.number("<I"))
+    start, size = cursor.pointer(common.encoding), cursor.pointer(common.encoding & _SIZE_BITS)
+    if common.augmented:
+        cursor.take(cursor.number("B"))
+    return Rules(start, size, common.body, cursor.take(end - cursor.address))
+
+
+@lru_cache(maxsize=256)
+def _index(image: Image) -> _Index:
+    header = image.elf.segment("PT_GNU_EH_FRAME")
+    if header is None or image.read(header.offset, 4) != _SORTED_INDEX:
+        return _built_index(image)
+    count = int.from_bytes(image.read(header.offset + 8, 4), "little")
+    table = header.offset + 12
+    pairs = memoryview(image.data)[table : table + 8 * count].cast("i")
+    return _Index(header.address, pairs[::2], pairs[1::2])
+
+
+def _built_index(image: Image) -> _Index:
+    """A static link leaves the index out."""
+    section = image.elf.sections.get(".eh_frame")
+    if section is None:
+        return _Index(0, [], [])
+    pairs = []
+    cursor = _Cursor(image, section.address)
+    while cursor.address < section.address + section.size:
+        entry, end = cursor.address, cursor.entry_end()
+        is_terminator = end == cursor.address
+        if not is_terminator and (to_cie := cursor.number("<I")):
+            pairs.append((cursor.pointer(_read_cie(image, entry + 4 - to_cie).encoding), entry))
+        cursor.address = end
+    pairs.sort()
+    return _Index(0, [function for function, _ in pairs], [entry for _, entry in pairs])
+
+
+@lru_cache(maxsize=8192)
+def _rules_in_file(image: Image, address: int) -> Rules | None:
+    try:
+        index = _index(image)
+        row = bisect_right(index.functions, address - index.origin) - 1
+        rules = _read_fde(image, index.origin + index.entries[row])
+    except _DAMAGE:
+        return None
+    return rules if 0 <= rules.start <= address < rules.start + rules.size else None
 
 
 def rules_at(module: LoadedModule | None, address: int) -> Rules | None:
     if module is None or module.image is None:
         return None
-    with suppress(ValueError, LookupError, TypeError, struct.error):
-        origin, index = _fde_index(module.image)
-        row = bisect_right(index[::2], address - module.bias - origin) - 1
-        cursor = _Cursor(module.image, origin + index[2 * row + 1])
-        end = cursor.address + 4 + cursor.number("<I")
-        common, encoding, augmented = _read_cie(module.image, cursor.address - cursor.number("<I"))
-        start, size = cursor.pointer(encoding) + module.bias, cursor.pointer(encoding & 0xF)
-        if augmented:
-            cursor.take(cursor.number("B"))
-        if 0 <= start <= address < start + size:
-            return Rules(start, size, common, cursor.take(end - cursor.address))
-    return None
-
-
-def _entry(body: bytes) -> bytes:
-    padded = body.ljust(elf.aligned(len(body) + 4, 8) - 4, b"\0")
-    return struct.pack("<I", len(padded)) + padded
-
-
-def stand_in(architecture: Architecture, space: AddressSpace, addresses: Iterable[int]) -> bytes:
-    functions = set()
-    for address in addresses:
-        module = space.module_at(address)
-        # A call that never returns may be the last instruction of its function.
-        functions |= {rules_at(module, address), rules_at(module, address - 1)}
-    frames = bytearray()
-    cies: dict[bytes, int] = {}
-    for rules in sorted(filter(None, functions)):
-        if rules.common not in cies:
-            cies[rules.common] = len(frames)
-            frames += _entry(rules.common)
-        frames += _entry(struct.pack("<IQQ", cies[rules.common], rules.start, rules.size) + rules.instructions)
-    return _executable(architecture, bytes(frames))
-
-
-def _executable(architecture: Architecture, debug_frame: bytes) -> bytes:
-    names = b"\0.text\0.debug_frame\0.shstrtab\0\0\0"
-    names_at = elf.HEADER.size + len(debug_frame)
-    sections = [
-        elf.Section(),
-        elf.Section(names.index(b".text"), _NOBITS, _ALLOC_EXECUTE, address=elf.PAGE, size=1),
-        elf.Section(names.index(b".debug_frame"), _PROGBITS, offset=elf.HEADER.size, size=len(debug_frame)),
-        elf.Section(names.index(b".shstrtab"), _STRTAB, offset=names_at, size=len(names)),
-    ]
-    linux = elf.IDENT + b"\x03"
-    header = elf.Header(linux, elf.ET_EXEC, architecture.elf_machine, sections_at=names_at + len(names))
-    header = header._replace(section_count=len(sections), names_section=len(sections) - 1)
-    return elf.HEADER.pack(*header) + debug_frame + names + b"".join(elf.SECTION.pack(*row) for row in sections)
+    rules = _rules_in_file(module.image, address - module.bias)
+    return rules._replace(start=rules.start + module.bias) if rules else None

@@ -7,9 +7,11 @@ from contextlib import contextmanager, suppress
 
 from crashtriage.memory.protocols import Unreadable
 from crashtriage.process.elf import format as elf
-from crashtriage.process.elf.address_space import AddressSpace, Mapping
+from crashtriage.process.elf.address_space import Mapping
 from crashtriage.process.elf.architecture import host_architecture
-from crashtriage.process.elf.core_reader import mapped_path
+from crashtriage.process.elf.live_files import live_locator
+from crashtriage.process.elf.modules import load_address_space
+from crashtriage.process.elf.originals import Originals
 from crashtriage.process.elf.process_state import ProcessState, SignalInfo, ThreadState
 
 _ARGUMENTS_SPAN = slice(45, 47)  # arg_start and arg_end, in proc_pid_stat(5)
@@ -116,7 +118,7 @@ def parse_mapping(line: bytes) -> Mapping:
     flags = sum(
         flag for letter, flag in ((b"r", elf.PF_R), (b"w", elf.PF_W), (b"x", elf.PF_X)) if letter in permissions
     )
-    return Mapping(start, end, flags, int(offset, 16), mapped_path(path[0]) if path else "")
+    return Mapping.named(start, end, flags, int(offset, 16), path[0] if path else b"")
 
 
 def mappings(pid: int) -> list[Mapping]:
@@ -143,13 +145,10 @@ def held_state(pid: int, held: list[ThreadState], info: SignalInfo | None) -> It
     thread = held[0].id
     for each in held:
         each.name = os.fsdecode(read(pid, f"task/{each.id}/comm")).strip()
+        if ids := status(each.id).get("NSpid"):  # outermost first
+            each.inner_id = int(ids.split()[-1])
     mapped = mappings(thread)
     with open(f"/proc/{thread}/mem", "rb", buffering=0) as memory:
-
-        def places(path: str) -> list[tuple[str, bool]]:
-            deleted = [(f"/proc/{thread}/map_files/{m.start:x}-{m.end:x}", False) for m in mapped if m.path == path]
-            return [(path, False), (f"/proc/{thread}/root{path}", False), *deleted[:1], (f"/proc/{thread}/exe", False)]
-
-        space = AddressSpace(_ProcessMemory(memory.fileno()), mapped, places)
+        space = load_address_space(_ProcessMemory(memory.fileno()), mapped, Originals(live_locator(thread, mapped)))
         name, arguments = os.fsdecode(read(pid, "comm")).strip(), words(read(thread, "cmdline"))
         yield ProcessState(host_architecture(), pid, name, held, info, space, read(thread, "auxv"), arguments)

@@ -221,7 +221,7 @@ def test_ctrl_c_leaves_nothing_behind(null_core, stuck_gdb, tmp_path):
     with subprocess.Popen(
         [*CRASHTRIAGE, "analyze", tmp_path / "packed"], env=environment, start_new_session=True, stderr=subprocess.PIPE
     ) as process:
-        wait_for(lambda: list(scratch.glob("*/*.exe")))
+        wait_for(lambda: (tmp_path / "once").exists())
         os.killpg(process.pid, signal.SIGINT)
         assert (process.communicate()[1].strip(), process.returncode) == (b"", 130)
     assert not os.listdir(scratch)

@@ -130,3 +130,26 @@ def test_a_handler_on_an_alternate_stack_over_a_function_that_realigns_its_own(t
     program = compile_native(tmp_path / "realign.c", tmp_path / "realign", "-O0")
     for crash in (caught(program, options=["--core", tmp_path / "core"]), analysed(tmp_path / "core")):
         assert (functions(crash), crash["fault"]["address"]) == (["realigned", "main"], 16)
+
+
+_POOL = r"""
+#include <pthread.h>
+#include <unistd.h>
+static _Atomic int waiting;
+static void wait_here(void) { waiting++; for (;;) pause(); }
+static void *left(void *unused) { wait_here(); return 0; }
+static void *right(void *unused) { wait_here(); return 0; }
+int main() {
+  pthread_t thread;
+  for (int i = 0; i < 40; i++) pthread_create(&thread, 0, i % 4 ? left : right, 0);
+  while (waiting < 40) usleep(1000);
+  return *(volatile int *)0;
+}
+"""
+
+
+def test_threads_that_wait_at_one_place_keep_their_own_callers(tmp_path):
+    (tmp_path / "pool.c").write_text(_POOL)
+    crash = caught(compile_native(tmp_path / "pool.c", tmp_path / "pool", "-O0", "-pthread"))
+    callers = [name for thread in crash["other_threads"] for name in functions(thread) if name in ("left", "right")]
+    assert (callers.count("left"), callers.count("right")) == (30, 10)

@@ -33,6 +33,6 @@ def test_an_aarch64_snapshot_has_the_instructions_that_gdb_looks_at(tmp_path):
         write_core(file, AARCH64, thread_notes(AARCH64, [ThreadState(9, {"pc": 0x400010})], 11), [code])
         file.flush()
         state = CoreFile(file).process_state(lambda _: ())
-        Snapshot(state).write(state.threads, tmp_path / "snapshot", tmp_path / "stand-in")
+        (tmp_path / "snapshot").write_bytes(Snapshot(state).core(state.threads))
     with open(tmp_path / "snapshot", "rb") as file:
         assert CoreFile(file).read(0x400010, 8) == b"two ops."
