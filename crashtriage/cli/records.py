@@ -135,9 +135,8 @@ def remove(
 ) -> None:
     """Delete a crash, or all the crashes of a signature."""
     from crashtriage.common.markup import counted
+    from crashtriage.store.removal import remove_crashes
     from crashtriage.store.store import Store
 
-    store = Store()
-    crashes = list({crash.id: crash for prefix in crash_ids for crash in store.find(prefix)}.values())
-    store.remove(crashes)
-    say(f"removed {counted(len(crashes), 'record')}.")
+    removed = remove_crashes(Store(), crash_ids)
+    say(f"removed {counted(removed, 'record')}.")

@@ -34,7 +34,7 @@ _HOST_PLACES = [
         rf"""["']? *[:=] *["']?{_HOST}(?![\w.-]*[(:][/:(])""",
         # --master_addr node17
         rf"(?i)(?<!\S)--(?:[\w-]{{0,20}}[-_])?(?:addr|address|host|hostname|endpoint|nodelist)[ =]{_HOST}(?![\w.-]*://)",
-        # A prompt: (venv) anna@node17:~$
+        # A prompt: (venv) NAME@node17:~$
         rf"^(?:\(\w+\) )?\[?(?P<user>[\w.-]{{1,64}})@{_HOST}[: ]",
         # Open MPI's and UCX's [node17:4711:0], and c10d's [node17]:29500
         rf"\[{_HOST}(?::\d{{3,}} ?(?::\d+)*\]|\]:\d{{4,5}}\b)",

@@ -13,19 +13,20 @@ from crashtriage.privacy.strings import SYMBOLS, map_strings, word_set
 from crashtriage.privacy.typeable import typeable
 
 _USER = r"(?P<user>[\w@-](?:[\w.@-]{0,62}\w)?)"
-# /home/anna, /nfs/site/home2/anna, /Users/anna, C:\Users\anna, and root's. NVIDIA's own builds are under /root/gpgpu.
+# /home/NAME, /nfs/site/home2/NAME, /Users/NAME, C:\Users\NAME, and root's. NVIDIA's own builds are under /root/gpgpu.
 _HOME_FOLDER = re.compile(
     rf"(?:(?<![\w.~/-])(?:/[\w.-]{{1,40}}){{0,8}}?/(?:home[\ds]?|Users)/|[A-Z]:\\+Users\\+){_USER}"
     r"|(?<![\w./~])/root(?![\w.-]|/gpgpu)"
 )
-# Other folders that are named after a user: /lustre/ml/users/anna, /tmp/torchinductor_anna, /tmp/pytest-of-anna
+# Other folders that are named after a user: /lustre/ml/users/NAME, /tmp/torchinductor_NAME, /tmp/pytest-of-NAME
 _USERS_FOLDER = re.compile(rf"(?P<parent>/(?:users?|people|u|home[\ds]?|Users)/|/torchinductor_|/pytest-of-){_USER}")
 # Hiding these would garble a report and protect no one.
 _ANONYMOUS = word_set(
-    "address admin cache cpu cuda debian email false host localhost name none nvidia python root runner self torch "
-    "true ubuntu user"
+    "address admin cache command cpu crashtriage cuda debian email false host localhost model name none nvidia python "
+    "root runner self torch true ubuntu user"
 )
-_COMMAND_FIELDS = ("Diagnosis.steps",)
+_WITH_COMMANDS = "Diagnosis.steps"
+_CODE_SPAN = re.compile(r"`[^`]+`")
 
 
 def anonymised(case: Case) -> Case:
@@ -56,7 +57,9 @@ class _Anonymiser:
         text = _HOME_FOLDER.sub("~", self._homes.sub("~", text))
         text = without_addresses(text, self._addresses)
         text = self._names.sub("<name>", _USERS_FOLDER.sub(_without_user, text))
-        return typeable(text) if field.endswith(_COMMAND_FIELDS) else text
+        if field == _WITH_COMMANDS:
+            return _CODE_SPAN.sub(lambda command: typeable(command[0]), text)
+        return text
 
 
 def _free_text(case: Case) -> set[str]:

@@ -12,7 +12,7 @@ _HEADER_SIGN = r"""\\?["']? ?[:=] ?b?\\?["']?"""
 
 # Each pattern is tried only on text that has its word. The group `secret` is what goes.
 _PLACES = [
-    # https://anna:SECRET@example.org, where the password may hold a slash or an @. A port with a path is none.
+    # https://NAME:SECRET@example.org, where the password may hold a slash or an @. A port with a path is none.
     ("://", r"""://(?P<secret>[^\s/:@]{0,200}:(?!\d{1,5}/)[^\s"]{1,500}|[^\s/:@"]{1,2000})@(?=[\w\[])"""),
     # Authorization: ApiKey SECRET
     (
@@ -22,14 +22,14 @@ _PLACES = [
     ("bearer ", r"(?i)\bbearer +(?P<secret>(?![a-z]{1,14}\b)[\w.~+/=-]{8,})"),
     # Cookie: a=SECRET; b=SECRET
     ("cookie", rf"""(?i)cookies?(?:{_HEADER_SIGN}|\s["']?)(?P<secret>[\w.-]{{1,99}}=(?:"[^"\n]*"|[^\n\x1f"'])+)"""),
-    # curl -u anna:SECRET and smbclient -U anna%SECRET, but not docker run -u 1000:1000
+    # curl -u NAME:SECRET and smbclient -U NAME%SECRET, but not docker run -u 1000:1000
     (
         "-u",
         r"""(?<!\S)(?:-[uU]|--user|--proxy-user)[\s=]["']?[\w.@$-]{0,100}[:%](?!\d+(?!\S)|\$)(?P<secret>[^\s"']+)""",
     ),
-    # requests.get(url, auth=("anna", "SECRET"))
+    # requests.get(url, auth=("NAME", "SECRET"))
     ("auth", r"""(?i)auth=?\(["'][^"']{0,99}["'], ?(?P<secret>"[^"\n]+"|'[^'\n]+')"""),
-    # docker login -u anna -p SECRET
+    # docker login -u NAME -p SECRET
     (
         "-p",
         rf"\b(?:login|sshpass|twine|mongo\w*|cqlsh|unzip|zip|7za?|sqlcmd)\b{_SAME_COMMAND}(?<!\S)-[pP][\s=]?{_ARGUMENT}",
@@ -41,14 +41,14 @@ _PLACES = [
     ("login", rf"\b(?:wandb|vault|comet|swanlab)\slogin(?:\s--host\s\S+|\s--?[\w=:/.-]+){{0,5}}\s{_ARGUMENT}"),
     # echo SECRET | docker login --password-stdin
     ("login", rf"\b(?:echo(?:\s-n)?|printf(?:\s'?%s'?)?)\s{_ARGUMENT}\s?\|{_SAME_COMMAND}\blogin\b"),
-    # A line of .netrc: machine example.org login anna password SECRET
+    # A line of .netrc: machine example.org login NAME password SECRET
     ("login", rf"\blogin\s\S{{1,100}}\spassword\s{_ARGUMENT}"),
     # aws configure set aws_secret_access_key SECRET
     (
         "config",
         rf"\bconfig(?:ure)?\s(?:set\s|--global\s)?\S{{0,99}}(?i:password|token|secret|_key)[\w.-]{{0,40}}\s{_ARGUMENT}",
     ),
-    # poetry config http-basic.NAME anna SECRET
+    # poetry config http-basic.INDEX NAME SECRET
     ("http-basic.", rf"http-basic\.\S{{1,99}}\s\S{{1,99}}\s{_ARGUMENT}"),
     ("::add-mask::", r"::add-mask::(?P<secret>[^\n]+)"),
     ("private key", r"(?s)-----BEGIN [A-Z ]{0,30}PRIVATE KEY[A-Z ]{0,9}-----(?P<secret>.+?)(?=-----END|\Z)"),

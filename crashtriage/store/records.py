@@ -14,7 +14,6 @@ from crashtriage.rules.folders import runtime_files
 from crashtriage.store.errors import unreadable
 
 FORMAT = 1
-_SCRUBBED = "<redacted>"
 
 
 class Summary(msgspec.Struct, gc=False):
@@ -91,6 +90,10 @@ def file_name(crash: Crash) -> str:
     return f"{crash.id}-{min(fullness, 99999):05}.json"
 
 
+def crash_id_of(record: str | Path) -> str:
+    return Path(record).stem.partition("-")[0]
+
+
 def encode(crash: Crash, summary: Summary) -> bytes:
     return (
         msgspec.json.encode({"format": FORMAT, "rules": rules_fingerprint(), "summary": summary, "crash": crash})
@@ -107,7 +110,10 @@ def _envelope(path: str) -> Envelope:
 
 
 def _damaged(path: str, error: Exception) -> UserError:
-    return UserError(f"the record {path} is damaged ({error}). Restore or delete that file; the others are unaffected.")
+    return UserError(
+        f"the record {path} is damaged ({error}); the others are unaffected. "
+        f"Restore that file, or run: crashtriage remove {crash_id_of(path)}"
+    )
 
 
 def read_crash(path: str) -> Crash:
@@ -129,11 +135,12 @@ def read_summary(path: str) -> Summary:
         raise _damaged(path, error) from error
     if envelope.rules == rules_fingerprint():
         return summary
+    from crashtriage.privacy.secrets import REDACTED
     from crashtriage.signature.verdict import triage
 
     crash = read_crash(path)
     current = summarise(crash, triage(crash), summary.stored)
-    if _SCRUBBED in current.features:
+    if REDACTED in current.features:
         current.signature = summary.signature  # what signed it is no longer in the record
     if current.signature != summary.signature:
         current.former = summary.signature

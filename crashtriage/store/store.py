@@ -118,12 +118,12 @@ class Store:
 
     def find(self, prefix: str | None) -> list[Summary]:
         """The crash that a prefix names, or all the crashes of that signature, latest first."""
-        found = _latest_first(self.summaries.values()) if prefix is None else self._starting_with(prefix)
+        found = _latest_first(self.summaries.values()) if prefix is None else self.starting_with(prefix)
         if not found:
             raise UserError(self._why_not_found(prefix))
         return found
 
-    def _starting_with(self, prefix: str) -> list[Summary]:
+    def starting_with(self, prefix: str) -> list[Summary]:
         wanted = prefix.strip().lower()
         crashes = [summary for summary in self.summaries.values() if summary.id.startswith(wanted)]
         signed = self.formerly_signed()
@@ -131,7 +131,7 @@ class Store:
         signatures = [key for key in known if key.startswith(wanted) and _SIGNATURE_PREFIX.match(key)]
         if wanted and not crashes and not signatures:
             signatures = [key for key in known if key.partition("-")[2].startswith(wanted)]
-        _refuse_several(prefix, [*(crash.id for crash in crashes), *signatures])
+        refuse_several(prefix, [*(crash.id for crash in crashes), *signatures])
         if not signatures:
             return crashes
         return _latest_first([*self._by_key.get(signatures[0], ()), *signed.get(signatures[0], ())])
@@ -159,16 +159,11 @@ class Store:
         subjects = [Subject(key, [crash.id for crash in self._by_key[key][:_ANCHORS]]) for key in keys]
         write_mark(self.home / "marks", action, subjects, link)
 
-    def remove(self, crashes: list[Summary]) -> None:
-        doomed = {crash.id for crash in crashes}
-        for folder in {self._index.path_of(crash).parent for crash in doomed}:
-            for path in folder.iterdir():
-                if path.name.partition("-")[0] in doomed:
-                    path.unlink(missing_ok=True)
-        self.refresh()  # their titles leave the cache too
+    def record_files(self) -> list[Path]:
+        return self._index.files()
 
 
-def _refuse_several(prefix: str, ids: list[str]) -> None:
+def refuse_several(prefix: str, ids: list[str]) -> None:
     if len(ids) > 1:
         raise UserError(f"{prefix!r} starts more than one id ({', '.join(ids[:8])}). Give more of it.")
 

@@ -1,17 +1,16 @@
 import subprocess
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import pytest
 
-from crashtriage.model.case import Blame, Case, Signature, Verdict
-from crashtriage.model.crash import Crash, Environment, Frame
+from crashtriage.model.case import Blame, Case, Diagnosis, Signature, Verdict
+from crashtriage.model.crash import Cause, Crash, Environment, Frame
 from crashtriage.model.enums import Component, Kind
 from crashtriage.privacy.names import anonymised
 
 
 @dataclass
 class Advised(Case):
-    next_steps: list[str] = field(default_factory=list)
     remark: str = ""  # a field that `anonymised` has never heard of
 
 
@@ -73,7 +72,13 @@ def test_a_host_in_an_option_goes_everywhere_but_symbols():
 )
 def test_a_command_in_the_next_steps_can_still_be_typed(arguments, seen, tmp_path):
     crash = Crash(Kind.CRASH, environment=Environment(private_names=["okafor"]))
-    (step,) = hidden(crash, next_steps=[f"Try TensorRT's own tool: printf '%s\\n' {arguments}"]).next_steps
-    command = step.partition(": ")[2]
+    diagnosis = Diagnosis(steps=[f"Try `trtexec`'s own log: `printf '%s\\n' {arguments}`"])
+    command = hidden(crash, diagnosis=diagnosis).diagnosis.steps[0].split("`")[3]
     output = subprocess.check_output(["/bin/sh", "-c", command], env={"HOME": "/mine"}, cwd=tmp_path, text=True)
     assert output.splitlines() == seen
+
+
+def test_conclusions_hide_names_as_evidence_does():
+    sentence = "`/home/okafor/m.onnx` was sent to `10.23.4.5:29500` by okafor."
+    diagnosis = hidden(Crash(Kind.CRASH), diagnosis=Diagnosis(Cause(sentence), remarks=[sentence])).diagnosis
+    assert {diagnosis.cause.summary, *diagnosis.remarks} == {"`~/m.onnx` was sent to `<address>:29500` by <name>."}

@@ -16,7 +16,7 @@ from crashtriage.common.errors import UserError
 from crashtriage.store.errors import not_stored
 
 IS_ROOT = os.geteuid() == 0
-ANNA, BEN = 61001, 61002
+FIRST, SECOND = 61001, 61002
 TEAM = 61000 if IS_ROOT else os.getegid()
 
 
@@ -77,20 +77,20 @@ def modes(home):
 @pytest.mark.parametrize("mode", [0o2777, 0o2770, 0o770])
 def test_two_users_share_a_store_that_its_folder_shares(home, mode):
     make_store(home, mode)
-    as_user(ANNA, home, "analyze", "one")
-    assert "marked" in as_user(ANNA, home, "mark", "ct1-", "--issue", "https://example.org/1")
-    assert "https://example.org/1" in as_user(BEN, home, "show")
-    assert "marked" in as_user(BEN, home, "mark", "ct1-", "--fixed")
-    assert "removed 1" in as_user(BEN, home, "remove", "ct1-")
-    assert "not stored" not in as_user(BEN, home, "analyze", "one", "two")
-    listed = as_user(ANNA, home, "list")
+    as_user(FIRST, home, "analyze", "one")
+    assert "marked" in as_user(FIRST, home, "mark", "ct1-", "--issue", "https://example.org/1")
+    assert "https://example.org/1" in as_user(SECOND, home, "show")
+    assert "marked" in as_user(SECOND, home, "mark", "ct1-", "--fixed")
+    assert "removed 1" in as_user(SECOND, home, "remove", "ct1-")
+    assert "not stored" not in as_user(SECOND, home, "analyze", "one", "two")
+    listed = as_user(FIRST, home, "list")
     assert ("demo::one" in listed, "demo::two" in listed, "cannot be read" in listed) == (True, True, False)
     assert modes(home) == {mode, mode & 0o666}
     assert {path.stat().st_gid for path in home.rglob("*")} == {TEAM}
 
 
 def test_a_new_store_is_private_even_in_a_shared_folder(home):
-    as_user(ANNA, home, "analyze", "one")
+    as_user(FIRST, home, "analyze", "one")
     assert modes(home) == {0o700, 0o600}
     assert stat.S_IMODE(home.stat().st_mode) == 0o700
 
@@ -101,8 +101,8 @@ def test_a_new_store_is_private_even_in_a_shared_folder(home):
 def test_strangers_may_read_only_where_they_may_write(home, mode, expected):
     make_store(home, mode)
     if IS_ROOT:
-        os.chown(home, ANNA, TEAM)
-    as_user(ANNA, home, "analyze", "one")
+        os.chown(home, FIRST, TEAM)
+    as_user(FIRST, home, "analyze", "one")
     assert modes(home) == expected
 
 
@@ -111,3 +111,37 @@ def test_strangers_may_read_only_where_they_may_write(home, mode, expected):
 )
 def test_each_failure_to_store_has_its_own_cure(code, cure):
     assert cure in not_stored(Path("/store"), OSError(code, "it failed"))
+
+
+def test_what_cannot_be_read_is_not_called_damaged(home):
+    make_store(home, 0o2770)
+    as_user(FIRST, home, "analyze", "one")
+    as_user(FIRST, home, "mark", "ct1-", "--fixed")
+    for path in home.rglob("*.json"):
+        path.chmod(0)
+    for command, mentions in (("list", 2), ("show", 1)):
+        said = as_user(SECOND, home, command)
+        assert said.count("cannot be read: Permission denied") == mentions
+        assert "damaged" not in said and "delete" not in said.lower()
+
+
+def test_a_refused_write_names_the_permissions(home):
+    make_store(home, 0o550)
+    said = as_user(SECOND, home, "analyze", "one")
+    assert ("demo::one" in said, "Permission denied" in said, "chmod" in said, "room" in said) == (
+        True,
+        True,
+        True,
+        False,
+    )
+
+
+def test_a_store_that_cannot_be_changed_names_the_cause(home):
+    make_store(home, 0o2770)
+    as_user(FIRST, home, "analyze", "one")
+    (record,) = home.rglob("*.json")
+    for folder in (record.parent, home):
+        folder.chmod(0o550)
+    assert "cannot be removed: Permission denied" in as_user(SECOND, home, "remove", "ct1-")
+    assert "the mark was not stored" in as_user(SECOND, home, "mark", "ct1-", "--fixed")
+    assert record.exists()

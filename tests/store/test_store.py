@@ -76,6 +76,17 @@ def test_one_damaged_record(store_home):
     assert counts() == {"kept": 1, "damaged": 1}
 
 
+def test_a_damaged_record_can_be_removed(store_home):
+    add("kept")
+    crash_id = add("damaged")["id"]
+    (damaged,) = store_home.rglob(f"{crash_id}*")
+    damaged.write_text('{"format": 1, "sum')
+    assert f"crashtriage remove {crash_id}" in crashtriage("show", crash_id).stderr
+    assert (crashtriage("remove", crash_id, "zz").returncode, damaged.exists()) == (2, True)
+    assert (crashtriage("remove", crash_id[:8]).returncode, damaged.exists()) == (0, False)
+    assert counts() == {"kept": 1}
+
+
 def test_the_index_is_only_a_cache(tmp_path):
     environment = {"XDG_CACHE_HOME": str(tmp_path)}
     add("kept", env=environment)
