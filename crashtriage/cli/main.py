@@ -98,4 +98,9 @@ def _status(app: typer.Typer) -> int:
     except OSError as error:
         place = error.filename or "a system call failed"
         say(f"{place}: {error.strerror or error}. Check the path, its permissions and the free space.")
+    except Exception as error:
+        import logging
+
+        logging.getLogger(__name__).debug("the error's traceback", exc_info=True)
+        say(f"this is a bug in crashtriage: {error!r}. Please report it, with what `crashtriage --verbose ...` prints.")
     return _BAD_INPUT

@@ -89,6 +89,13 @@ def _texts(value: object, test: Test) -> tuple[str, ...]:
     return texts
 
 
+def check_patterns(alternatives: Alternatives) -> None:
+    for conditions in alternatives:
+        for condition in conditions:
+            for pattern in condition.texts if condition.test is Test.PATTERN else ():
+                re.compile(pattern)
+
+
 def match(alternatives: Alternatives, facts: Facts) -> dict[str, str] | None:
     """The patterns' named groups, or None if no alternative holds."""
     for conditions in alternatives:

@@ -3,14 +3,16 @@
 Sentences are markdown. They quote a fact in braces, always inside backticks: "Mend `{model_line}`."
 """
 
+import re
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Literal
 
 import msgspec
 
+from crashtriage.common.errors import UserError
 from crashtriage.common.markup import prose
-from crashtriage.diagnosis.conditions import Alternatives, Table, parse_conditions
+from crashtriage.diagnosis.conditions import Alternatives, Table, check_patterns, parse_conditions
 from crashtriage.model.enums import Basis, Owner, Word
 from crashtriage.rules.files import RankedRule, Rule, load_from_runtimes, load_rules
 
@@ -154,4 +156,12 @@ def shipped_rule_files() -> list[tuple[str, RuleFile]]:
 
 
 def load_rule_file(path: Path) -> RuleFile:
-    return load_rules(path, RuleFile)
+    """A team's file. Its patterns are checked now, while an error can still name the file."""
+    file = load_rules(path, RuleFile)
+    tables = [rule.conditions for rule in (*file.cause, *file.advice)] + [rule.loose_conditions for rule in file.cause]
+    try:
+        for alternatives in tables:
+            check_patterns(alternatives)
+    except re.error as error:
+        raise UserError(f"{path}: a bad pattern ({error}). Mend or remove that entry.") from error
+    return file
