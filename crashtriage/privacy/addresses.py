@@ -4,9 +4,9 @@ import ipaddress
 import re
 from collections.abc import Collection, Iterator
 
-# Not a versioned symbol (memcpy@GLIBC_2.14), nor a product of matrices (x@self.weight.t()).
+# Not memcpy@GLIBC_2.14, x@self.weight, git@github.com or systemd-coredump@0.service.
 _EMAIL = re.compile(
-    r"(?<![\w.+-])[\w.+-]{1,64}@(?!self\.)[A-Za-z0-9][A-Za-z0-9-]{0,63}(?:\.[A-Za-z0-9-]{1,63}){0,5}\.[A-Za-z]{2,24}(?![\w(]|\.\w)"
+    r"(?<![\w.+-])(?!git@)[\w.+-]{1,64}@(?!self\.)[A-Za-z0-9][A-Za-z0-9-]{0,63}(?:\.[A-Za-z0-9-]{1,63}){0,5}\.(?!service)[A-Za-z]{2,24}(?![\w(]|\.\w)"
 )
 _INTERNAL_HOST = re.compile(
     r"(?<![\w.-])(?:[a-z][\w-]{0,63}\.){1,6}(?:internal|corp|lan|intranet|localdomain|cluster\.local)(?:\.[a-z]{2,30}){0,3}(?![\w(-]|\.\w)"
@@ -23,6 +23,8 @@ _BEFORE_ADDRESS = re.compile(
 _SPEAKS_OF_VERSIONS = re.compile(
     r"(?i)tensorrt|trt|version|\bcu[a-z]{2}|\blib[a-z]|nvinfer|==|upgrade|fixed|you have|release|loaded"
 )
+# In "TensorRT 10.3.0.26 on 10.1.2.3", the product's name explains only the first.
+_VERSION_THEN_PLACE = re.compile(r".*\d\.\d+ (?:on|at) $")
 _HIGHEST_MAJOR_VERSION = 30
 
 _HOST = r"(?P<host>[A-Za-z][\w.-]{0,62}\w)"
@@ -30,12 +32,17 @@ _HOST_PLACES = [
     re.compile(pattern, re.MULTILINE)
     for pattern in (
         # hostname: node17, MASTER_ADDR=node17, --rdzv-endpoint=node17:29500
-        r"(?i)(?:\bhost(?:name)?|master.(?:addr|host)|rdzv.endpoint|node.?(?:name|list))"
+        r"(?i)(?:(?<![a-z] )\bhost|\bhost(?==|: \S*\d)|\bhostname"
+        r"|master.(?:addr|host)|rdzv.endpoint|node.?(?:name|list))"
         rf"""["']? *[:=] *["']?{_HOST}(?![\w.-]*[(:][/:(])""",
         # --master_addr node17
         rf"(?i)(?<!\S)--(?:[\w-]{{0,20}}[-_])?(?:addr|address|host|hostname|endpoint|nodelist)[ =]{_HOST}(?![\w.-]*://)",
         # A prompt: (venv) NAME@node17:~$
-        rf"^(?:\(\w+\) )?\[?(?P<user>[\w.-]{{1,64}})@{_HOST}[: ]",
+        rf"^(?:\(\w+\) )?\[?(?!git@)(?P<user>[\w.-]{{1,64}})@{_HOST}[: ]",
+        # scp m.onnx NAME@node17:/tmp
+        rf"\b(?:ssh|scp|rsync|sftp)\s[^\n@]{{0,200}}?(?<!\S)(?P<user>[\w.-]{{1,64}})@{_HOST}",
+        # The system's log: Mar 14 09:26:53 node17 kernel:
+        rf"^[A-Z][a-z]{{2}} [ \d]\d \d\d:\d\d:\d\d {_HOST} [\w.-]{{1,40}}(?:\[\d+\])?: ",
         # Open MPI's and UCX's [node17:4711:0], and c10d's [node17]:29500
         rf"\[{_HOST}(?::\d{{3,}} ?(?::\d+)*\]|\]:\d{{4,5}}\b)",
         rf"(?:^|\s){_HOST}:\d+:\d+ \[\d+\] NCCL",
@@ -46,14 +53,14 @@ _HOST_PLACES = [
         r"\*\*\* (?:JOB|STEP) \S+ ON (?P<host>[\w.-]{1,64})|srun: error: (?P<node>[\w.-]{1,64}): task",
     )
 ]
-_FILE_ENDINGS = (".cpp", ".cc", ".c", ".h", ".py", ".cu", ".cuh", ".hpp", ".rs", ".go")
+FILE_ENDINGS = (".cpp", ".cc", ".c", ".h", ".py", ".cu", ".cuh", ".hpp", ".rs", ".go")
 
 
 def host_names(text: str) -> Iterator[str]:
     """With the user, where a prompt shows one."""
     for pattern in _HOST_PLACES:
         for match in pattern.finditer(text):
-            yield from (name for name in match.groups() if name and not name.endswith(_FILE_ENDINGS))
+            yield from (name for name in match.groups() if name and not name.endswith(FILE_ENDINGS))
 
 
 def ip_addresses(text: str, versions: Collection[str]) -> Iterator[str]:
@@ -87,4 +94,4 @@ def _may_be_a_version(match: re.Match[str]) -> bool:
     before = text[max(match.start() - 80, 0) : match.start()]
     if major > _HIGHEST_MAJOR_VERSION or _PORT.match(text, match.end()) or _BEFORE_ADDRESS.search(before):
         return False
-    return major != 10 or before.endswith("/") or bool(_SPEAKS_OF_VERSIONS.search(before))
+    return major != 10 or before.endswith("/") or bool(_SPEAKS_OF_VERSIONS.search(_VERSION_THEN_PLACE.sub("", before)))

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from crashtriage.model.case import Case
-from crashtriage.privacy.addresses import host_names, ip_addresses, without_addresses
+from crashtriage.privacy.addresses import FILE_ENDINGS, host_names, ip_addresses, without_addresses
 from crashtriage.privacy.strings import SYMBOLS, map_strings, word_set
 from crashtriage.privacy.typeable import typeable
 
@@ -22,8 +22,8 @@ _HOME_FOLDER = re.compile(
 _USERS_FOLDER = re.compile(rf"(?P<parent>/(?:users?|people|u|home[\ds]?|Users)/|/torchinductor_|/pytest-of-){_USER}")
 # Hiding these would garble a report and protect no one.
 _ANONYMOUS = word_set(
-    "address admin cache command cpu crashtriage cuda debian email false host localhost model name none nvidia python "
-    "root runner self torch true ubuntu user"
+    "address admin cache command cpu crashtriage cuda debian email false git host localhost model name none nvidia "
+    "python root runner self torch true ubuntu user"
 )
 _WITH_COMMANDS = "Diagnosis.steps"
 _CODE_SPAN = re.compile(r"`[^`]+`")
@@ -43,7 +43,7 @@ class _Anonymiser:
         names = {*environment.private_names, *_own_names()}
         for text in texts:
             names.update(match["user"] for match in _HOME_FOLDER.finditer(text) if match["user"])
-            names.update(match["user"] for match in _USERS_FOLDER.finditer(text))
+            names.update(filter(_is_a_user, (match["user"] for match in _USERS_FOLDER.finditer(text))))
             names.update(host_names(text))
         versions = environment.versions.values()
         self._addresses = names.union(*(ip_addresses(text, versions) for text in texts)) - {"127.0.0.1"}
@@ -91,7 +91,11 @@ def _telling_words(names: set[str]) -> Iterator[str]:
 
 
 def _without_user(match: re.Match[str]) -> str:
-    return match[0] if match["user"] in _ANONYMOUS or match["user"].isdecimal() else f"{match['parent']}<name>"
+    return f"{match['parent']}<name>" if _is_a_user(match["user"]) else match[0]
+
+
+def _is_a_user(name: str) -> bool:
+    return name not in _ANONYMOUS and not name.isdecimal() and not name.endswith(FILE_ENDINGS)
 
 
 def _any_of(words: Iterable[str]) -> str:

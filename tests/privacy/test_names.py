@@ -34,6 +34,10 @@ def hidden_line(line):
         ("--rdzv-endpoint=node17:29500", "--rdzv-endpoint=<name>:29500"),
         ("failed to connect to (node17, 29500)", "failed to connect to (<name>, 29500)"),
         ("peer [2001:db8:4::7]:29500, fe80::1c2d:3eff:fe4f:1%eth0", "peer [<address>]:29500, <address>%eth0"),
+        ("scp m.onnx okafor@bastion:/tmp", "scp m.onnx <name>@<name>:/tmp"),
+        ("Mar 14 09:26:53 ws-12 kernel: segfault", "Mar 14 09:26:53 <name> kernel: segfault"),
+        ("TensorRT 10.3.0.26 on 10.1.2.3", "TensorRT 10.3.0.26 on <address>"),
+        ("  host      : falcon", "  host      : <name>"),
         ("http://registry.ml.corp/simple", "http://<host>/simple"),
     ],
 )
@@ -48,6 +52,8 @@ def test_who_and_where_go(line, expected):
         "c10::add at 12:30:45 on 0000:3b:00.0, from memcpy@GLIBC_2.14",
         "tcp://127.0.0.1:29500 and https://github.com/pytorch/pytorch",
         "y = x@self.weight at [engine.cpp:1234]",
+        "git@github.com:org/repo.git has app/users/models.py",
+        "Copy host: input_ids to device",
         "/root/gpgpu/MachineLearning/myelin/src/a.cpp",
     ],
 )
