@@ -84,17 +84,23 @@ class Snapshot:
             return thread.id
         to_frame = thread.registers.get(architecture.frame_pointer, 0) - stack_pointer
         in_stack = [(index, word) for index, word in enumerate(words) if word in code]
-        in_registers = [(name, word) for name, word in self._plain(thread).registers.items() if word in code]
+        in_registers = [(name, word) for name, word in self.plain(thread).registers.items() if word in code]
         frame = to_frame if 0 <= to_frame < len(words) * _WORD else None
         return thread.registers[architecture.pc], frame, tuple(in_registers), tuple(in_stack)
 
-    def _plain(self, thread: ThreadState) -> ThreadState:
+    def plain(self, thread: ThreadState) -> ThreadState:
         signed = self._collect(thread.registers.values())
         return ThreadState(thread.id, {name: signed.get(word, word) for name, word in thread.registers.items()})
 
+    def memory(self, address: int, size: int) -> bytes:
+        """Up to `size` bytes of a stack, or of code."""
+        if words := self.words_from(address):
+            return words.cast("B")[address % _WORD :][:size].tobytes()
+        return attempt(partial(self._state.space.read, address, size), b"") if self._is_code(address) else b""
+
     def core(self, threads: list[ThreadState]) -> bytes:
         space, architecture = self._state.space, self._state.architecture
-        notes = thread_notes(architecture, map(self._plain, threads))
+        notes = thread_notes(architecture, map(self.plain, threads))
         contents = {start: words.tobytes() for start, words in self._stacks.items()}
         if architecture.gdb_reads_code:
             # Two instructions, by which it also knows the signal trampoline.

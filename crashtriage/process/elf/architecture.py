@@ -17,6 +17,8 @@ class Architecture:
     name: str
     elf_machine: int
     registers: tuple[str, ...]  # by gdb's names, in the order of the kernel's user_regs_struct
+    gdb_name: str
+    remote_registers: tuple[str, ...]  # in the order of gdb's remote protocol
     pc: str
     sp: str
     frame_pointer: str
@@ -49,6 +51,8 @@ X86_64 = Architecture(
         *("r15", "r14", "r13", "r12", "rbp", "rbx", "r11", "r10", "r9", "r8", "rax", "rcx", "rdx", "rsi", "rdi"),
         *("orig_rax", "rip", "cs", "eflags", "rsp", "ss", "fs_base", "gs_base", "ds", "es", "fs", "gs"),
     ),
+    gdb_name="i386:x86-64",
+    remote_registers=("rax", "rbx", "rcx", "rdx", "rsi", "rdi", "rbp", "rsp", *(f"r{n}" for n in range(8, 16)), "rip"),
     pc="rip",
     sp="rsp",
     frame_pointer="rbp",
@@ -71,6 +75,8 @@ AARCH64 = Architecture(
     name="aarch64",
     elf_machine=183,
     registers=(*(f"x{number}" for number in range(31)), "sp", "pc", "cpsr"),
+    gdb_name="aarch64",
+    remote_registers=(*(f"x{number}" for number in range(31)), "sp", "pc"),
     pc="pc",
     sp="sp",
     frame_pointer="x29",

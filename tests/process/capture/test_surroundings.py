@@ -1,5 +1,7 @@
 """Where people really run: pid namespaces, free-threaded Python, and no room for temporary files."""
 
+import json
+import os
 import subprocess
 from types import SimpleNamespace
 
@@ -7,7 +9,7 @@ import pytest
 
 from crashtriage.process.capture import python_frames
 from crashtriage.process.elf.process_state import ThreadState
-from tests.support import CRASHTRIAGE, PYTHON, SEGFAULT, STACKS, analysed, caught
+from tests.support import CRASHTRIAGE, PYTHON, SEGFAULT, STACKS, analysed, caught, own_core
 
 
 @pytest.fixture
@@ -31,9 +33,20 @@ def test_free_threaded_python(job):
 
 
 def test_no_file_can_be_written(faults):
-    command = ["sh", "-c", 'ulimit -S -f 0; exec "$@"', "sh", *CRASHTRIAGE, "run", "--", faults, "fail_assertion"]
+    command = ["sh", "-c", 'ulimit -f 0; exec "$@"', "sh", *CRASHTRIAGE, "run", "--", faults, "fail_assertion"]
     result = subprocess.run(command, capture_output=True, text=True)
     assert " main " in result.stderr and "ct1-" in result.stderr
+
+
+def test_a_limit_on_file_sizes_changes_no_stack(faults, tmp_path):
+    cores = [own_core([faults, mode], tmp_path / mode) for mode in ("alternate_stack", "on_threads")]
+    stacks = {}
+    for limit in ("unlimited", "100000"):
+        command = ["sh", "-c", f'ulimit -f {limit}; exec "$@"', "sh", *CRASHTRIAGE, "analyze", "--jobs=1", "--json"]
+        environment = {**os.environ, "CRASHTRIAGE_HOME": str(tmp_path / limit)}
+        crashes = map(json.loads, subprocess.check_output([*command, *cores], env=environment).splitlines())
+        stacks[limit] = [(crash["frames"], crash["other_threads"], crash["notes"]) for crash in crashes]
+    assert stacks["100000"] == stacks["unlimited"] and len(stacks["unlimited"]) == 2
 
 
 @pytest.mark.parametrize(("refused", "runs_here"), [(False, 0), (True, 1)])
