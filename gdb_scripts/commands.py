@@ -6,6 +6,7 @@ from typing import Callable
 
 import gdb
 
+from crashtriage.memory.exceptions import current_exception
 from crashtriage.memory.protocols import Unreadable
 from crashtriage.memory.reader import attempt, first_valid
 from crashtriage.runtimes.pytorch import tensors
@@ -22,12 +23,12 @@ def _findings() -> Findings:
         frames = current_frames()
     except gdb.error as error:
         raise gdb.GdbError("There is no stack. Load a core, or run the program until it stops.") from error
-    pointer = attempt(lambda: register_value(gdb.newest_frame(), architecture().thread_pointer), 0)
-    return examine(new_reader, frames, pointer + architecture().dtv_offset)
+    return examine(new_reader(), frames)
 
 
 def _exception(findings: Findings) -> str:
-    thrown = findings.exception
+    pointer = attempt(lambda: register_value(gdb.newest_frame(), architecture().thread_pointer), 0)
+    thrown = current_exception(new_reader(), pointer + architecture().dtv_offset, current_frames())
     return (
         f"{thrown.type}: {thrown.message or '(its message is unreadable)'}" if thrown else "No exception is in flight."
     )

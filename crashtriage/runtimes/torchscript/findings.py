@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Callable, Sequence
+from typing import Sequence
 
-from crashtriage.memory.exceptions import current_exception
 from crashtriage.memory.protocols import StackFrame, Unreadable
 from crashtriage.memory.reader import Reader, attempt
-from crashtriage.model.crash import Node, Segment, Thrown
+from crashtriage.model.crash import Node, Segment
 from crashtriage.runtimes.torch_tensorrt.converter import converter_frame, converting_node
 from crashtriage.runtimes.torch_tensorrt.segments import current_block, describe_block
 from crashtriage.runtimes.torchscript import interpreter
@@ -18,21 +17,22 @@ from crashtriage.runtimes.torchscript.printing import describe_node
 
 @dataclass
 class Findings:
-    exception: Thrown | None = None
     node: Node | None = None
+    depth: int = 0  # of the frame that works on the node
     segment: Segment | None = None
     unreadable: list[str] = field(default_factory=list)  # what the stack shows to exist, but failed validation
 
 
-def examine(new_reader: Callable[[], Reader], frames: Sequence[StackFrame], dtv_pointer: int) -> Findings:
-    findings = Findings(exception=current_exception(new_reader(), dtv_pointer, frames))
-    ir = Ir(new_reader())
+def examine(reader: Reader, frames: Sequence[StackFrame]) -> Findings:
+    findings, ir = Findings(), Ir(reader)
     running, converting = interpreter.interpreter_frames(frames), converter_frame(frames)
     node = original = 0
     try:
         if running:
+            findings.depth = next(index for index, frame in enumerate(frames) if frame is running[0])
             node = interpreter.running_node(ir, running)
         elif converting is not None:
+            findings.depth = converting
             node = converting_node(ir, frames, converting)
         findings.node = describe_node(ir, node) if node else None
     except Unreadable:

@@ -86,7 +86,7 @@ def test_corrupted_memory_is_survived(segment_core, seed):
         unwinder.close()
 
         def decode(memory):
-            return examine(lambda: Reader(memory, state.space), frames, state.threads[0].registers["fs_base"] + 8)
+            return examine(Reader(memory, state.space), frames)
 
         intact = Corrupted(state.space, {})
         assert decode(intact).node.kind == "aten::add"
