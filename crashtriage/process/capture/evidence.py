@@ -5,11 +5,14 @@ from contextlib import contextmanager, suppress
 from functools import partial
 
 from crashtriage.memory import cpython, glibc
+from crashtriage.memory.exceptions import current_exception
 from crashtriage.memory.protocols import Unreadable
 from crashtriage.memory.reader import Reader, attempt
+from crashtriage.memory.scene import HeldThread, Scene
 from crashtriage.model.crash import Crash, Frame, Module, Process, Thread, rank_in
 from crashtriage.model.cycles import fold_cycles
 from crashtriage.process.capture import python_frames
+from crashtriage.process.capture.decoders import run_decoders
 from crashtriage.process.capture.environment import describe_environment
 from crashtriage.process.capture.fault import describe_fault, find_origin
 from crashtriage.process.debugger.mi import GdbFailure
@@ -17,7 +20,6 @@ from crashtriage.process.debugger.stacks import StackCapture, Unwound, name_fram
 from crashtriage.process.debugger.unwinder import FRAME_LIMIT, Unwinder
 from crashtriage.process.elf.address_space import VDSO, Problem
 from crashtriage.process.elf.process_state import ProcessState, signal_name
-from crashtriage.runtimes.torchscript.findings import examine
 
 _LIBRARY_PROBLEMS = {
     Problem.MISSING: "no longer on disk",
@@ -35,6 +37,7 @@ class Capture:
         self.unflushed = b""
         self.gdb_failure: GdbFailure | None = None
         self._state = state
+        self._variables: dict[str, str] = {}
         self._new_reader: Callable[[], Reader] = partial(Reader, state.space, state.space)
 
     def run(self, unwinder: Unwinder, python_threads: python_frames.PythonThreads) -> "Capture":
@@ -43,18 +46,25 @@ class Capture:
         with self._part("environment"):
             self._describe_process()
         threads = [Thread(thread.id, thread.name, [self._top_frame(thread.registers)]) for thread in state.threads]
-        stack: list[Unwound] = []
+        unwound: list[list[Unwound]] = [[] for _ in threads]
         with unwinder.session():
             with self._part("native stack"):
                 stacks = StackCapture(state, unwinder).run()
                 crash.notes += stacks.notes
-                stack = stacks.threads[0]
-                for thread, unwound in zip(threads, stacks.threads, strict=True):
-                    thread.frames = [entry.frame for entry in unwound] or thread.frames
+                for index, stack in enumerate(stacks.threads):
+                    unwound[index] = stack
+                    threads[index].frames = [entry.frame for entry in stack] or threads[index].frames
             with self._part("fault address"):
-                stack = self._describe_signal(stack, threads[0])
-            with self._part("decoded objects"):
-                self._decode(stack)
+                unwound[0] = self._describe_signal(unwound[0], threads[0])
+            self._add_threads(threads, python_threads)
+            with self._part("C++ exception"):
+                self._read_exception(unwound[0])
+            run_decoders(self._scene(threads, unwound))
+        self._note_libraries()
+        return self
+
+    def _add_threads(self, threads: list[Thread], python_threads: python_frames.PythonThreads) -> None:
+        crash = self.crash
         complete = [len(thread.frames) < FRAME_LIMIT // 2 for thread in threads]
         if len(threads[0].frames) >= FRAME_LIMIT - 10:
             crash.notes.append(f"The stack is deeper than {FRAME_LIMIT} frames; the outer ones were not read.")
@@ -65,8 +75,6 @@ class Capture:
         first, *crash.other_threads = threads
         crash.thread_id, crash.thread_name = first.id, first.name
         crash.frames, crash.python_frames = first.frames, first.python_frames
-        self._note_libraries()
-        return self
 
     @contextmanager
     def _part(self, name: str) -> Iterator[None]:
@@ -87,6 +95,7 @@ class Capture:
         crash.signal = signal_name(state.signal.number) if state.signal else None
         crash.modules = [Module(m.path, m.base, m.build_id, m.problem) for m in state.space.modules if m.path != VDSO]
         variables: dict[str, str] = attempt(lambda: glibc.environment(reader, main.name if main else "libc."), {})
+        self._variables = variables
         path = main.path if main else None
         crash.process = Process(state.pid, state.name, state.arguments, path, variables.get("PWD"), rank_in(variables))
         crash.environment = describe_environment(state, variables)
@@ -103,12 +112,19 @@ class Capture:
         thread.frames = thread.frames[origin.first_frame :]
         return stack[origin.first_frame :]
 
-    def _decode(self, stack: list[Unwound]) -> None:
+    def _read_exception(self, stack: list[Unwound]) -> None:
         architecture = self._state.architecture
         thread_pointer = self._state.threads[0].registers.get(architecture.thread_pointer, 0)
-        findings = examine(self._new_reader, stack, thread_pointer + architecture.dtv_offset)
-        self.crash.exception, self.crash.node, self.crash.segment = findings.exception, findings.node, findings.segment
-        self.crash.notes += [f"The {part} is unreadable: its memory failed validation." for part in findings.unreadable]
+        self.crash.exception = current_exception(self._new_reader(), thread_pointer + architecture.dtv_offset, stack)
+
+    def _scene(self, threads: list[Thread], unwound: list[list[Unwound]]) -> Scene:
+        held = [
+            HeldThread(thread, stack, state.registers, state.own_id)
+            for thread, stack, state in zip(threads, unwound, self._state.threads, strict=True)
+        ]
+        interpreter = python_frames.interpreter_module(self._state)
+        python_module = interpreter.name if interpreter and not interpreter.problem else None
+        return Scene(self.crash, self._new_reader, held, python_module, self._variables)
 
     def _add_python(self, threads: list[Thread], complete: list[bool], read: python_frames.PythonThreads) -> None:
         interpreter = python_frames.interpreter_module(self._state)
