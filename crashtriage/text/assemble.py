@@ -6,7 +6,7 @@ from typing import Any
 
 from crashtriage.model.crash import Crash, Frame, page_offset
 from crashtriage.model.enums import Kind
-from crashtriage.text.markers import log_level, marker_for
+from crashtriage.text.markers import is_consequence, work_marker
 from crashtriage.text.traces.passage import Passage, Trust
 
 _SEVERITY = ("incomplete", "exception", "hang", "killed", "crash")
@@ -24,6 +24,8 @@ class Event:
 def assemble(passages: list[Passage], lines: list[str]) -> list[Event]:
     events: list[Event] = []
     for passage in passages:
+        if passage.is_aside:
+            continue
         if events and _belongs(events[-1], passage, lines):
             _merge(events[-1], passage)
         else:
@@ -39,7 +41,7 @@ def assemble(passages: list[Passage], lines: list[str]) -> list[Event]:
 
 
 def work_between(lines: list[str], start: int, end: int) -> bool:
-    return any(log_level(line) == "I" and marker_for(line) for line in lines[start:end])
+    return any(map(work_marker, lines[start:end]))
 
 
 def _is_bare(event: Event, lines: list[str]) -> bool:
@@ -52,9 +54,7 @@ def _survived(event: Event, following: Event | None, lines: list[str]) -> bool:
     """An error that the program outlived is only an earlier error."""
     if following and following.crash.kind in (Kind.CRASH, Kind.KILLED):
         return True
-    after = (
-        marker_for(line) for line in lines[event.end : following.start if following else None] if log_level(line) == "I"
-    )
+    after = map(work_marker, lines[event.end : following.start if following else None])
     return any(marker and marker.done for marker in after)
 
 
@@ -123,6 +123,8 @@ def _merge(event: Event, passage: Passage) -> None:
         known.exception, known.python_frames = None, []
     if known.assertion and new.assertion and new.kind == Kind.CRASH:
         known.assertion = new.assertion
+    if known.exception and new.exception and is_consequence(known.exception.message or ""):
+        known.exception = new.exception
     if known.frames and new.frames:
         if (passage.trust, _named(new.frames)) > (event.trust, _named(known.frames)):
             known.frames, new.frames = new.frames, known.frames

@@ -1,12 +1,13 @@
-"""The log markers, and whose log a line belongs to."""
+"""What each `log.toml` says: whose log a line belongs to, and what it shows."""
 
 import re
-from typing import Literal
+from functools import lru_cache
 
 import msgspec
 
-from crashtriage.model.enums import Component, Phase
+from crashtriage.model.enums import Component, Phase, Word
 from crashtriage.rules.files import RankedRule, Rule, load_from_runtimes
+from crashtriage.text.patterns import any_pattern, lazy
 
 
 class Marker(RankedRule, kw_only=True):
@@ -16,18 +17,32 @@ class Marker(RankedRule, kw_only=True):
     phase: Phase
     component: Component
     step: str | None = None  # work that is specific enough to sign a crash by
-    layers: Literal["foreign node", "runner", "fusion", "onnx node", "torch node"] | None = None
+    reader: str | None = None  # one of a runtime's `STEP_READERS`, which reads the layers or the node in the line
     done: bool = False  # after this line, a log that simply ends is healthy
 
 
 class Markers(Rule):
-    """A runtime's `log.toml`. All of it is plain text, not patterns."""
+    """A runtime's `log.toml`."""
 
+    # These are plain texts, which may stand anywhere in a line.
     alarms: list[str] = msgspec.field(default_factory=list)  # in the middle of a long log, their surroundings are kept
     notable_lines: list[str] = msgspec.field(default_factory=list)  # of these, only the line is kept
     chatter: list[str] = msgspec.field(default_factory=list)  # printed by a compiler, but showing no work
     mismatches: list[str] = msgspec.field(default_factory=list)  # warnings that libraries do not fit together
+    tags: list[str] = msgspec.field(default_factory=list)  # only the compiler prints them, not who borrows its logger
+    unmistakable: list[str] = msgspec.field(default_factory=list)  # a compiler's, even without its logger's prefix
+    explanations: list[str] = msgspec.field(default_factory=list)  # warnings that explain a later error
+    # These are regular expressions.
+    loggers: list[str] = msgspec.field(default_factory=list)  # a prefix, with the severity in its first group
+    consequences: list[str] = msgspec.field(default_factory=list)  # errors that only follow from another, or wrap it
+
     marker: list[Marker] = msgspec.field(default_factory=list)
+
+
+class Level(Word):
+    ERROR = "error"
+    WARNING = "warning"
+    INFO = "info"
 
 
 def _all_markers() -> Markers:
@@ -40,27 +55,25 @@ def _all_markers() -> Markers:
 
 
 MARKERS = _all_markers()
-
-_LOGGER = re.compile(
-    r"\s*(?:\[(?:TRT|TensorRT)\] ?)?(?:\[(?P<letter>[VIWEFX!])\]|(?P<word>VERBOSE|INFO|WARNING"
-    r"|(?:INTERNAL_)?ERROR):(?= ))"
-    r"(?: \[TRT\])?(?! \[(?:Torch-|TRTorch))"
-    r"|.{0,60}?(?P<level>GRAPH|DEBUG|INFO|WARNING|ERROR)[: -]{1,3}\[?(?:Torch-TensorRT|TRTorch|torch_tensorrt|root:)"
-    r"|&&&& "
-)
-# Without its logger's prefix, only a line this distinctive is taken for a compiler's.
-_UNMISTAKABLE = re.compile(r"Timing Runner: |Fusion: Fusing |Parsing node: |\[Torch-TensorRT|\[TRT\]")
+_LOGGER = any_pattern(MARKERS.loggers)
+_CONSEQUENCE = any_pattern(MARKERS.consequences)
+_UNMISTAKABLE = lazy("|".join(map(re.escape, MARKERS.unmistakable)))
+_PREFIX_REACH, _MESSAGE_REACH = 120, 600
 
 
-def log_level(line: str) -> str | None:
-    """E for errors, W for warnings and I for the rest; None for a line that no compiler printed."""
+def log_level(line: str) -> Level | None:
+    """None for a line that no compiler printed."""
     match = _LOGGER.match(line)
     if match is None:
-        return "I" if _UNMISTAKABLE.search(line, 0, 120) else None
-    level = match["letter"] or match["word"] or match["level"] or "I"
-    if match["word"] and not line.lstrip().startswith("["):
-        return None
-    return "E" if level in ("E", "F", "!") or level.endswith("ERROR") else "W" if level[0] == "W" else "I"
+        return Level.INFO if _UNMISTAKABLE.search(line, 0, _PREFIX_REACH) else None
+    return _level_named(match[match.lastindex] if match.lastindex else "")
+
+
+@lru_cache(maxsize=64)
+def _level_named(severity: str) -> Level:
+    if severity in ("E", "F", "!") or severity.upper().endswith("ERROR"):
+        return Level.ERROR
+    return Level.WARNING if severity.startswith("W") else Level.INFO
 
 
 def marker_for(line: str) -> Marker | None:
@@ -69,3 +82,12 @@ def marker_for(line: str) -> Marker | None:
             if text in line:
                 return marker
     return None
+
+
+def work_marker(line: str) -> Marker | None:
+    """Only a compiler's own lines show work, not an error or a person who quotes their words."""
+    return marker_for(line) if log_level(line) is Level.INFO else None
+
+
+def is_consequence(error: str) -> bool:
+    return _CONSEQUENCE.search(error, 0, _MESSAGE_REACH) is not None

@@ -11,10 +11,10 @@ from crashtriage.text.activity import Progress, progress_before
 from crashtriage.text.assemble import Event, assemble, fill_gaps
 from crashtriage.text.clean import Lines, clean
 from crashtriage.text.context import add_context, earlier_errors, log_tail
+from crashtriage.text.hooks import Surroundings, hooks
 from crashtriage.text.sift import sift
 from crashtriage.text.traces.endings import signal_in_prose
 from crashtriage.text.traces.scan import find_passages
-from crashtriage.text.traces.segment_dump import segment_in
 
 MOST_CRASHES = 10_000
 _OVERFLOW_NOTE = "This log has more alarming passages than are read; split it to see the crashes in its middle."
@@ -28,11 +28,12 @@ def read_text(stream: BinaryIO) -> list[Crash]:
         )
     lines = clean(data.decode("utf-8-sig", errors="replace"))
     text = "\n".join(lines)
-    events = assemble(find_passages(lines, text), lines)
+    passages = find_passages(lines)
+    events = assemble(passages, lines)
     if len(events) > MOST_CRASHES:
         raise UserError(f"this text holds over {MOST_CRASHES:,} crashes. Split it into smaller files.")
-    shared = Crash(Kind.CRASH, segment=segment_in(text), notes=[_OVERFLOW_NOTE] * overflowed)
-    crashes = _with_activity(events, lines) or _unfinished(lines, shared)
+    shared = Crash(Kind.CRASH, notes=[_OVERFLOW_NOTE] if overflowed else [])
+    crashes = _with_activity(events, lines) or _unfinished(lines, any(passage.is_aside for passage in passages))
     if crashes:
         add_context(shared, lines)
     content = hashlib.sha256(data.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n").strip()).digest()
@@ -41,7 +42,6 @@ def read_text(stream: BinaryIO) -> list[Crash]:
         crash.id = hashlib.sha256(content + str(index).encode()).hexdigest()[:16]
         crash.environment = shared.environment
         fill_gaps(crash, shared)
-        crash.segment = shared.segment if len(crashes) == 1 else None
     if len(crashes) == 1 and crashes[0].signal is None and crashes[0].kind in (Kind.CRASH, Kind.INCOMPLETE):
         _trust_the_reporter(crashes[0], text)
     return crashes
@@ -50,7 +50,7 @@ def read_text(stream: BinaryIO) -> list[Crash]:
 def _with_activity(events: list[Event], lines: Lines) -> list[Crash]:
     start = 0
     crashes: dict[object, Crash] = {}
-    for event in events:
+    for event, limit in zip(events, [*(later.start for later in events[1:]), len(lines)], strict=False):
         progress = progress_before(lines, start, event.start)
         if progress.position < 0 and len(events) == 1:
             # The reporter quoted the failure first, and its log after.
@@ -59,9 +59,18 @@ def _with_activity(events: list[Event], lines: Lines) -> list[Crash]:
         _add_progress(event.crash, progress, lines[start : max(event.start, progress.position + 1)], pasted=True)
         if event.crash.process.rank is None:
             event.crash.process.rank = lines.ranks.get(event.start)
+        _amend(
+            event.crash,
+            Surroundings(lines[start : event.start], lines[event.start : event.end], lines[event.end : limit]),
+        )
         start = event.end
         crashes.setdefault(_identity(event.crash), event.crash)
     return list(crashes.values())
+
+
+def _amend(crash: Crash, around: Surroundings) -> None:
+    for amend in hooks("amend"):
+        amend(crash, around)
 
 
 def _identity(crash: Crash) -> object:
@@ -76,12 +85,13 @@ def _identity(crash: Crash) -> object:
     )
 
 
-def _unfinished(lines: Lines, shared: Crash) -> list[Crash]:
+def _unfinished(lines: Lines, has_aside: bool) -> list[Crash]:
     progress = progress_before(lines, 0, len(lines))
-    if (progress.position < 0 or progress.done) and not shared.segment:
+    if (progress.position < 0 or progress.done) and not has_aside:
         return []
     crash = Crash(Kind.INCOMPLETE)
     _add_progress(crash, progress, lines, pasted=True)
+    _amend(crash, Surroundings(lines, [], []))
     return [crash]
 
 
@@ -104,7 +114,7 @@ def _add_progress(crash: Crash, progress: Progress, before: list[str], pasted: b
 def add_log(crash: Crash, log: BinaryIO, unflushed: bytes = b"", with_stack: bool = False) -> None:
     """Add what its own output says to a crash that was caught directly. `with_stack` takes a printed stack too."""
     lines = clean((sift(log)[0] + b"\n" + unflushed).decode("utf-8-sig", errors="replace"))
-    passages = find_passages(lines, "\n".join(lines))
+    passages = find_passages(lines)
     progress = progress_before(lines, 0, len(lines))
     dumps = {
         index
@@ -118,8 +128,9 @@ def add_log(crash: Crash, log: BinaryIO, unflushed: bytes = b"", with_stack: boo
     elif crash.signal == "SIGABRT":
         # Other processes share the output, so only glibc's own message or the very last lines are this one's.
         last_words = [crash.abort_message] if crash.abort_message else lines[-5:]
-        told = (passage.crash.assertion for passage in find_passages(last_words, "\n".join(last_words)))
+        told = (passage.crash.assertion for passage in find_passages(last_words))
         crash.assertion = next(filter(None, told), None)
     own = [line for index, line in enumerate(lines) if index not in dumps and not line.startswith("Extension modules")]
     _add_progress(crash, progress, own, pasted=False)
+    _amend(crash, Surroundings(lines, [], []))
     add_context(crash, lines)

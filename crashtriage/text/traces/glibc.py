@@ -11,7 +11,7 @@ from crashtriage.text.traces.passage import (
     fault_at,
     frame,
     mark_handler,
-    piece_of_rows,
+    passage_of_rows,
     run_of,
     signal_named,
 )
@@ -37,7 +37,7 @@ def _parse_symbols(lines: list[str], start: int) -> Passage | None:
     frames = [glibc_frame(match) for _, match in rows]
     from_malloc = "= Backtrace:" in lines[max(start - 1, 0)]
     crash = Crash(Kind.CRASH, frames=frames if from_malloc else mark_handler(frames))
-    return piece_of_rows(start, rows, crash, Trust.HANDLER) if len(rows) > 1 else None
+    return passage_of_rows(start, rows, crash, Trust.HANDLER) if len(rows) > 1 else None
 
 
 def _parse_openmpi(lines: list[str], start: int) -> Passage | None:

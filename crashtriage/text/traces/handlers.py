@@ -13,7 +13,7 @@ from crashtriage.text.traces.passage import (
     located,
     mark_handler,
     numbered_run,
-    piece_of_rows,
+    passage_of_rows,
     run_of,
     signal_named,
 )
@@ -44,7 +44,7 @@ def _parse_ucx(lines: list[str], start: int) -> Passage | None:
         found.offset, found.address, found.approximate = found.address, None, match[4].startswith("???")
         found.inlined = bool(frames) and frames[-1].offset == found.offset and frames[-1].function != found.function
         frames.append(found)
-    return piece_of_rows(start, rows, Crash(Kind.CRASH, frames=mark_handler(frames)), Trust.HANDLER)
+    return passage_of_rows(start, rows, Crash(Kind.CRASH, frames=mark_handler(frames)), Trust.HANDLER)
 
 
 def _parse_glog(lines: list[str], start: int) -> Passage | None:
@@ -85,7 +85,7 @@ def _triton_frame(text: str) -> Frame:
 def _parse_triton(lines: list[str], start: int) -> Passage | None:
     rows = numbered_run(lines, start, _TRITON_FRAME) if _TRITON_FRAME.match(lines[start]) else []
     frames = mark_handler([_triton_frame(match[2]) for _, match in rows])
-    return piece_of_rows(start, rows, Crash(Kind.CRASH, frames=frames), Trust.HANDLER) if len(rows) > 1 else None
+    return passage_of_rows(start, rows, Crash(Kind.CRASH, frames=frames), Trust.HANDLER) if len(rows) > 1 else None
 
 
 def _parse_tvm(lines: list[str], start: int) -> Passage:

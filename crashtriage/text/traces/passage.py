@@ -61,6 +61,7 @@ class Passage:
     crash: Crash
     trust: Trust = Trust.NONE
     epilogue: bool = False  # a shell's or launcher's word that the process is gone
+    is_aside: bool = False  # it shows no failure, and makes a record only if nothing else in the text does
 
     def __post_init__(self) -> None:
         self.crash.frames = fold_cycles(self.crash.frames)
@@ -131,7 +132,7 @@ def numbered_run(
     return rows
 
 
-def piece_of_rows(start: int, rows: list[tuple[int, re.Match[str]]], crash: Crash, trust: Trust) -> Passage | None:
+def passage_of_rows(start: int, rows: list[tuple[int, re.Match[str]]], crash: Crash, trust: Trust) -> Passage | None:
     return Passage(start, rows[-1][0] + 1, crash, trust) if rows else None
 
 

@@ -12,7 +12,7 @@ from crashtriage.text.traces.passage import (
     fault_at,
     frame,
     mark_handler,
-    piece_of_rows,
+    passage_of_rows,
     run_of,
     signal_named,
 )
@@ -58,7 +58,7 @@ def _parse_c_stack(lines: list[str], start: int) -> Passage | None:
     """From Python 3.14 on, faulthandler prints native frames too."""
     rows = list(run_of(lines, start + 1, _BINARY_FRAME, patience=0))
     frames = mark_handler([frame(match[2], match[1], match[3]) for _, match in rows])
-    return piece_of_rows(start, rows, Crash(Kind.CRASH, frames=frames), Trust.HANDLER)
+    return passage_of_rows(start, rows, Crash(Kind.CRASH, frames=frames), Trust.HANDLER)
 
 
 def _parse_pystack(lines: list[str], start: int) -> Passage | None:

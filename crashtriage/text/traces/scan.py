@@ -1,12 +1,14 @@
 """Offer each parser the lines that hint at its format."""
 
-from collections.abc import Iterator
+from bisect import bisect_right
+from collections import defaultdict
 from functools import cache
+from itertools import accumulate
 
 from crashtriage.model.enums import Kind
-from crashtriage.rules.folders import runtime_modules
+from crashtriage.text.hooks import hooks
+from crashtriage.text.patterns import occurrences
 from crashtriage.text.traces import (
-    c10,
     checkers,
     endings,
     failures,
@@ -20,49 +22,56 @@ from crashtriage.text.traces import (
 )
 from crashtriage.text.traces.passage import Parser, Passage
 
-
-@cache
-def _parsers() -> tuple[list[Parser], list[Parser]]:
-    """The parsers of stacks, and those of single lines. Where two formats look alike, the earlier one takes the lines.
-
-    A runtime adds its own as `STACK_PARSERS` and `LINE_PARSERS` in its `lines.py`.
-    """
-    runtimes = runtime_modules("lines")
-    stacks = [*checkers.PARSERS, *system.PARSERS, lldb.PARSER, *c10.PARSERS]
-    stacks += [parser for runtime in runtimes for parser in getattr(runtime, "STACK_PARSERS", ())]
-    stacks += [*glibc.PARSERS, *handlers.PARSERS, *python_stacks.PARSERS, tracebacks.PARSER, gdb.PARSER]
-    single_lines = [parser for runtime in runtimes for parser in getattr(runtime, "LINE_PARSERS", ())]
-    return stacks, [*single_lines, *failures.PARSERS, endings.PARSER]
+_LINES_AT_ONCE = 2000
 
 
-def find_passages(lines: list[str], text: str) -> list[Passage]:
+class _Formats:
+    """Where two formats look alike, the earlier one takes the lines."""
+
+    def __init__(self) -> None:
+        stacks = [*checkers.PARSERS, *system.PARSERS, lldb.PARSER, *_from_runtimes("STACK_PARSERS")]
+        stacks += [*glibc.PARSERS, *handlers.PARSERS, *python_stacks.PARSERS, tracebacks.PARSER, gdb.PARSER]
+        self.stack_count = len(stacks)
+        self.parsers = [*stacks, *_from_runtimes("LINE_PARSERS"), *failures.PARSERS, endings.PARSER]
+        self.hints = tuple(hint for parser in self.parsers for hint in parser.hints)
+        self.parser_of_hint = [number for number, parser in enumerate(self.parsers) for _ in parser.hints]
+
+
+def _from_runtimes(name: str) -> list[Parser]:
+    return [parser for parsers in hooks(name) for parser in parsers]
+
+
+_formats = cache(_Formats)
+
+
+def find_passages(lines: list[str]) -> list[Passage]:
+    formats = _formats()
     passages: list[Passage] = []
     taken: set[int] = set()
-    text = "\n" + text
-    stack_parsers, line_parsers = _parsers()
-    for parser in (*stack_parsers, *line_parsers):
+    for number, hinted in sorted(_hinted_lines(lines, formats).items()):
         end = 0
-        for index in sorted(set(_hinted_lines(text, parser))):
-            if (
-                index >= end
-                and (index not in taken or parser in line_parsers)
-                and (passage := parser.parse(lines, index))
-            ):
+        for index in sorted(hinted):
+            if index < end or (index in taken and number < formats.stack_count):
+                continue
+            if passage := formats.parsers[number].parse(lines, index):
                 passages.append(passage)
                 end = passage.end
-                taken.update(range(passage.start, end) if passage.trust else ())
-    # A parser that passes over something harmless, such as a leak report, yields an empty passage.
-    telling = (passage for passage in passages if passage.crash.kind != Kind.INCOMPLETE or passage.crash.other_threads)
-    return sorted(telling, key=lambda passage: passage.start)
+                if passage.trust:
+                    taken.update(range(passage.start, end))
+    return sorted(filter(_is_telling, passages), key=lambda passage: passage.start)
 
 
-def _hinted_lines(text: str, parser: Parser) -> Iterator[int]:
-    for hint in parser.hints:
-        index, counted = -1, 0
-        position = text.find(hint)
-        while position >= 0:
-            index += text.count("\n", counted, position + 1)
-            counted = position + 1
-            yield index
-            line_end = text.find("\n", counted)
-            position = text.find(hint, line_end) if line_end >= 0 else -1
+def _is_telling(passage: Passage) -> bool:
+    """A parser that passes over something harmless, such as a leak report, yields an empty passage."""
+    return passage.crash.kind != Kind.INCOMPLETE or bool(passage.crash.other_threads) or passage.is_aside
+
+
+def _hinted_lines(lines: list[str], formats: _Formats) -> dict[int, set[int]]:
+    """For each parser, by its number. A hint that begins with a newline matches at the start of a line."""
+    hinted: dict[int, set[int]] = defaultdict(set)
+    for first in range(0, len(lines), _LINES_AT_ONCE):
+        encoded = [b"\n" + line.encode(errors="replace") for line in lines[first : first + _LINES_AT_ONCE]]
+        ends = list(accumulate(map(len, encoded)))
+        for hint, start, _ in occurrences(formats.hints, b"".join(encoded)):
+            hinted[formats.parser_of_hint[hint]].add(first + bisect_right(ends, start))
+    return hinted

@@ -13,7 +13,7 @@ from crashtriage.text.traces.passage import (
     frame,
     hexadecimal,
     numbered_run,
-    piece_of_rows,
+    passage_of_rows,
     run_of,
     signal_named,
 )
@@ -71,13 +71,13 @@ def _parse_kernel(lines: list[str], start: int) -> Passage | None:
 def _parse_tombstone(lines: list[str], start: int) -> Passage | None:
     rows = numbered_run(lines, start, _TOMBSTONE, patience=0)
     frames = [frame(match[4], match[3], None, hexadecimal(match[2])) for _, match in rows]
-    return piece_of_rows(start, rows, Crash(Kind.CRASH, frames=frames), Trust.DEBUGGER)
+    return passage_of_rows(start, rows, Crash(Kind.CRASH, frames=frames), Trust.DEBUGGER)
 
 
 def _parse_editor(lines: list[str], start: int) -> Passage | None:
     rows = list(run_of(lines, start, _EDITOR, patience=0))
     frames = [frame(match[2].rpartition(" (")[0] or match[2], match[1]) for _, match in rows]
-    return piece_of_rows(start, rows, Crash(Kind.CRASH, frames=frames), Trust.DEBUGGER)
+    return passage_of_rows(start, rows, Crash(Kind.CRASH, frames=frames), Trust.DEBUGGER)
 
 
 PARSERS = (

@@ -1,15 +1,13 @@
-"""Python and TorchScript tracebacks."""
+"""Python tracebacks."""
 
 import re
 
-from crashtriage.model.crash import Crash, Node, PythonFrame, Thrown
+from crashtriage.model.crash import Crash, PythonFrame, Thrown
 from crashtriage.model.enums import Kind
-from crashtriage.text.activity import node_in
-from crashtriage.text.markers import log_level
 from crashtriage.text.traces.passage import Parser, Passage
 
-_FRAME = re.compile(r'\s*File "(.*)", line (\d{1,9})(?:, in (.*))?')
-_RAISED = re.compile(
+FRAME = re.compile(r'\s*File "(.*)", line (\d{1,9})(?:, in (.*))?')
+RAISED = re.compile(
     r"\s*((?:\w+\.){0,12}\w*(?:Error|Exception|Interrupt|Exit|Iteration|Failed|Unsupported))(?::\s*(.*))?$"
 )
 _ANY_RAISED = re.compile(r"((?:\w+\.){0,12}[A-Z]\w*)(?:: (.*))?$")
@@ -17,7 +15,6 @@ _NOTEBOOK_FRAME = re.compile(r"(?:File ([^\s\"]+):|Cell In ?\[\d+\], line )(\d{1
 # A paste may have lost the heading, or all but the last line.
 _STARTS = re.compile(r'Traceback \(most recent call last\)|^\s*File "[^"]*", line \d+, in |^\s*RuntimeError: ')
 _CHAINED = ("During handling of the above exception", "The above exception was the direct cause")
-_TORCHSCRIPT = "The following operation failed in the TorchScript interpreter"
 _NOT_FAILURES = ("KeyboardInterrupt", "SystemExit")
 _PATIENCE, _LONGEST_MESSAGE = 12, 4000
 
@@ -29,13 +26,13 @@ def _parse(lines: list[str], start: int) -> Passage | None:
     last = start
     for index in range(start, len(lines)):
         line = lines[index]
-        if match := _FRAME.match(line):
+        if match := FRAME.match(line):
             frames.append(PythonFrame(match[1], int(match[2]), match[3] or "<module>"))
             last = index
         elif match := _NOTEBOOK_FRAME.match(line):
             frames.append(PythonFrame(match[1] or "<stdin>", int(match[2]), match[3] or "<module>"))
             last = index + _PATIENCE  # it shows more source
-        elif raised := _RAISED.match(line) or (frames and _ANY_RAISED.match(line)):
+        elif raised := RAISED.match(line) or (frames and _ANY_RAISED.match(line)):
             crash = Crash(Kind.EXCEPTION, python_frames=frames[::-1], exception=Thrown(raised[1], raised[2] or None))
             return _finish(lines, Passage(start, index + 1, crash))
         elif index - last > _PATIENCE:
@@ -45,9 +42,7 @@ def _parse(lines: list[str], start: int) -> Passage | None:
 
 def _finish(lines: list[str], passage: Passage) -> Passage:
     thrown = passage.crash.exception or Thrown()
-    if _TORCHSCRIPT in (thrown.message or ""):
-        _read_torchscript(lines, passage)
-    elif not thrown.message and lines[passage.end - 1].endswith(":") and passage.end < len(lines):
+    if not thrown.message and lines[passage.end - 1].endswith(":") and passage.end < len(lines):
         thrown.message = lines[passage.end].strip("= ") or None
     thrown.message = thrown.message and thrown.message[:_LONGEST_MESSAGE]
     # An error that led to another is only a step towards the last.
@@ -56,28 +51,6 @@ def _finish(lines: list[str], passage: Passage) -> Passage:
     ):
         passage.crash = Crash(Kind.INCOMPLETE)
     return passage
-
-
-def _read_torchscript(lines: list[str], passage: Passage) -> None:
-    """The last `<--- HERE` is the innermost, and the real error follows it."""
-    place, last = None, passage.end
-    for index in range(passage.end, len(lines)):
-        line = lines[index]
-        if match := _FRAME.match(line):
-            place, last = f"{match[1]}:{match[2]}", index
-        elif line.endswith("<--- HERE"):
-            code, last = lines[index - 1], index
-            passage.crash.node = node_in(code) or _called(code, line, place)
-        elif raised := _RAISED.match(line):
-            passage.crash.exception, passage.end = Thrown(raised[1], raised[2]), index + 1
-            return
-        elif index - last > 5 * _PATIENCE or log_level(line):
-            return
-
-
-def _called(code: str, underline: str, place: str | None) -> Node | None:
-    call = re.match(r"torch\.(\w+)\b(?!\.)", code[underline.find("~") :])
-    return Node(f"aten::{call[1]}", source=place, source_text=code.strip()) if call else None
 
 
 PARSER = Parser(("Traceback (most recent call last)", ", in ", "RuntimeError: "), _parse)

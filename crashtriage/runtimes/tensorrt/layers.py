@@ -68,9 +68,11 @@ def _split(text: str) -> list[str]:
     for token in re.findall(r"PWN\(|, ?| \+ | \|\| |[()\[\]]|[^P,()\[\] ]+|.", text):
         if token in ("PWN(", "(", "["):
             opened.append(token != "PWN(")
-            current += token * opened[-1]
+            if opened[-1]:
+                current += token
         elif token in (")", "]"):
-            current += token * (opened.pop() if opened else True)
+            if not opened or opened.pop():
+                current += token
         elif token in (",", ", ", " + ", " || ") and not (opened and opened[-1]):
             names.append(current)
             current = ""

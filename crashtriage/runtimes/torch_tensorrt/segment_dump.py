@@ -2,7 +2,9 @@
 
 import re
 
-from crashtriage.model.crash import Segment
+from crashtriage.model.crash import Crash, Segment
+from crashtriage.model.enums import Kind
+from crashtriage.text.traces.passage import Parser, Passage
 
 _TARGET = re.compile(r"(?:id_ = (\d{1,20}),\s+)?target_ =\s+[\w:]*k(TensorRT|Torch)")
 _LARGEST_ID = 1_000_000
@@ -22,3 +24,13 @@ def segment_in(text: str) -> Segment | None:
 
     number = int(match[1]) if match[1] and int(match[1]) < _LARGEST_ID else None
     return Segment(number, match[2], count("nodes_"), count("inputs_"), count("outputs_"))
+
+
+def _parse(lines: list[str], start: int) -> Passage | None:
+    """A dump is worth a record even without a backtrace."""
+    if segment_in("\n".join(lines[start : start + 2])) is None:
+        return None
+    return Passage(start, start + 1, Crash(Kind.INCOMPLETE), is_aside=True)
+
+
+STACK_PARSERS = (Parser(("target_ =",), _parse),)

@@ -1,15 +1,13 @@
-"""The stacks that c10::Error and TensorRT-LLM's exceptions carry: where they were thrown."""
+"""PyTorch in text: the stack that a c10::Error carries, which shows where it was thrown."""
 
 import re
 
 from crashtriage.model.crash import Crash, Frame
 from crashtriage.model.enums import Kind
-from crashtriage.text.traces.glibc import SYMBOL_LINE, glibc_frame
-from crashtriage.text.traces.passage import Parser, Passage, Trust, frame, numbered_run, piece_of_rows
+from crashtriage.text.traces.passage import Parser, Passage, Trust, frame, numbered_run, passage_of_rows
 
 _START = re.compile(r"\s*frame #(?P<number>\d{1,5}): (?!0x\w+(?: |$))(.*)")
 _PLACE = re.compile(r" \+ (0x[0-9a-f]+|\d{1,20}) \((0x[0-9a-f]+) in (.*)\)$")
-_TENSORRT_LLM = re.compile(r"\s*(?P<number>\d{1,3}) +(0x[0-9a-f]{6,16}) ((?:(?!\(\) ).)*)$")
 _SYMBOLISED = re.compile(r"#(?P<number>\d{1,5}) (.+) from (\S+:\d+)$")
 
 
@@ -37,31 +35,17 @@ def _parse_c10(lines: list[str], start: int) -> Passage | None:
                 break
             text += " " + following.strip()
         frames.append(_c10_frame(text))
-    return piece_of_rows(start, rows, Crash(Kind.EXCEPTION, frames=frames), Trust.THROW_SITE)
-
-
-def _parse_tensorrt_llm(lines: list[str], start: int) -> Passage | None:
-    if not lines[start].lstrip().startswith("1 ") or not _TENSORRT_LLM.match(lines[start]):
-        return None
-    rows = numbered_run(lines, start, _TENSORRT_LLM)
-    frames = [
-        glibc_frame(symbol)
-        if (symbol := SYMBOL_LINE.match(match[3]))
-        else frame(match[3].rpartition(" + ")[0], None, match[2])
-        for _, match in rows
-    ]
-    return piece_of_rows(start, rows, Crash(Kind.EXCEPTION, frames=frames), Trust.THROW_SITE)
+    return passage_of_rows(start, rows, Crash(Kind.EXCEPTION, frames=frames), Trust.THROW_SITE)
 
 
 def _parse_symbolised(lines: list[str], start: int) -> Passage | None:
     """TORCH_SHOW_CPP_STACKTRACES."""
     rows = numbered_run(lines, start + 1, _SYMBOLISED, patience=0)
     frames = [frame(match[2]) for _, match in rows]
-    return piece_of_rows(start, rows, Crash(Kind.EXCEPTION, frames=frames), Trust.THROW_SITE)
+    return passage_of_rows(start, rows, Crash(Kind.EXCEPTION, frames=frames), Trust.THROW_SITE)
 
 
-PARSERS = (
+STACK_PARSERS = (
     Parser(("frame #",), _parse_c10),
-    Parser(("1  ", "1 0x"), _parse_tensorrt_llm),
     Parser(("C++ CapturedTraceback:",), _parse_symbolised),
 )

@@ -1,0 +1,29 @@
+"""TensorRT-LLM in text: the stack that its exceptions carry."""
+
+import re
+
+from crashtriage.model.crash import Crash, Frame
+from crashtriage.model.enums import Kind
+from crashtriage.text.patterns import lazy
+from crashtriage.text.traces.glibc import SYMBOL_LINE, glibc_frame
+from crashtriage.text.traces.passage import Parser, Passage, Trust, frame, numbered_run, passage_of_rows
+
+# 2       0x7f6ce809746c tensorrt_llm::plugins::GPTAttentionPlugin::enqueue(void const*) + 908
+_FRAME = lazy(r"\s*(?P<number>\d{1,3}) +(0x[0-9a-f]{6,16}) ((?:(?!\(\) {2}|\(\) \S+:\d).)*)$")
+
+
+def _frame(match: re.Match[str]) -> Frame:
+    if symbol := SYMBOL_LINE.match(match[3]):
+        return glibc_frame(symbol)
+    return frame(match[3].rpartition(" + ")[0], None, match[2])
+
+
+def _parse_stack(lines: list[str], start: int) -> Passage | None:
+    if not lines[start].lstrip().startswith("1 ") or not _FRAME.match(lines[start]):
+        return None
+    rows = numbered_run(lines, start, _FRAME)
+    crash = Crash(Kind.EXCEPTION, frames=[_frame(match) for _, match in rows])
+    return passage_of_rows(start, rows, crash, Trust.THROW_SITE)
+
+
+STACK_PARSERS = (Parser(("1  ", "1 0x"), _parse_stack),)

@@ -1,0 +1,29 @@
+"""Torch-TensorRT in text: the node being converted, the settings of a compile, and a segment that gdb printed."""
+
+from crashtriage.model.crash import Crash, Layer, Node
+from crashtriage.model.enums import NodeRuntime
+from crashtriage.runtimes.torch_tensorrt.segment_dump import STACK_PARSERS, segment_in
+from crashtriage.runtimes.torch_tensorrt.settings import add_context
+from crashtriage.runtimes.torchscript.lines import node_in
+from crashtriage.text.activity import Progress
+from crashtriage.text.hooks import Surroundings
+from crashtriage.text.patterns import lazy
+
+__all__ = ["STACK_PARSERS", "STEP_READERS", "add_context", "amend"]
+
+_FX_NODE = lazy(r"Converting node (\S+) \(kind: ([\w.]+)")  # Converting node /erf (kind: aten.erf.default, args: ...
+
+
+def _read_node(progress: Progress, line: str, earlier: list[str]) -> None:
+    match = _FX_NODE.search(line)
+    node = Node(match[2], match[1], runtime=NodeRuntime.FX) if match else node_in(line)
+    if node:
+        progress.node = node
+        progress.activity.layer_groups = [[Layer(node.ir or node.kind, node.kind)]]
+
+
+def amend(crash: Crash, around: Surroundings) -> None:
+    crash.segment = crash.segment or segment_in(around.text)
+
+
+STEP_READERS = {"torch node": _read_node}
