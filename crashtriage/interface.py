@@ -70,6 +70,7 @@ def run(
     if isinstance(argv, str) or not argv:
         raise UserError('give the command as a list of words, such as ["python", "export_model.py"].')
     launch = Launch([os.fspath(word) for word in argv], timeout, trace=trace, core=Path(core) if core else None)
+    launch.environment = dict(os.environ)
     finished = run_and_store(launch, verbose_compile)
     records = Records()
     records.status = finished.outcome.status
@@ -111,11 +112,10 @@ def run_and_store(launch: Launch, verbose_compile: bool = False) -> FinishedRun:
     launch.on_crash = store
     launch.preload += _NEEDED_FOR_A_REPORT
     if verbose_compile:
-        from crashtriage.process.launch.procfs import own_environment
         from crashtriage.process.launch.verbose import verbose_command, verbose_variables
 
         launch.command = verbose_command(launch.command)
-        launch.injected |= verbose_variables(own_environment())
+        launch.injected |= verbose_variables(launch.environment)
     outcome = run_program(launch)
     failures = list(dict.fromkeys(signed.failure for signed in crashes if signed.failure))
     # The notes of a run that failed are in its records.

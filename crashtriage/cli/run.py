@@ -1,6 +1,8 @@
 """`run`."""
 
+import logging
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -53,6 +55,7 @@ def run(
     """Run a program, and explain its crash. Exits with the program's status."""
     from crashtriage.interface import run_and_store
     from crashtriage.process.launch.options import Launch
+    from crashtriage.process.launch.signals import die_like_the_program
 
     if prompt and not sys.stdin.isatty():
         raise UserError("--prompt needs a terminal. Use --core FILE, and then: crashtriage debug FILE")
@@ -62,15 +65,18 @@ def run(
         path.parent.mkdir(parents=True, exist_ok=True)
     if json_file:
         json_file.write_bytes(b"")  # a healthy run must not leave an earlier run's records there
-    launch = Launch(command, timeout, live or prompt, prompt, not no_trace, core)
+    launch = Launch(command, timeout, live or prompt, prompt, not no_trace, core, stand_in=True)
     launch.preload = ("crashtriage.report.markdown" if report else "crashtriage.report.terminal",)
     finished = run_and_store(launch, verbose_compile)
     try:
         if finished.crashes:
             present(finished, report, json_file)
         say_all(finished.problems)
-    except (UserError, OSError) as error:  # the status is still the program's
-        say(str(error))
+    except Exception as error:  # the status is still the program's
+        logging.getLogger(__name__).debug("the report failed", exc_info=True)
+        with suppress(OSError):  # standard error itself may be closed
+            say(f"the report could not be finished: {error}. See the stored crash: crashtriage show")
+    die_like_the_program(finished.outcome.signal)
     raise typer.Exit(finished.outcome.status)
 
 

@@ -101,7 +101,7 @@ class LiveWatcher(Watcher):
             self._gdb.close()
             return
         name = stop.get("signal-name", "")
-        number = getattr(signal.Signals, name, 0)
+        number = _signal_number(name)
         self.relay.delivering(number, to_program=True)
         if name.startswith("CUDA_EXCEPTION"):
             self._crashed(self._device_fault(name), [_CONTINUE])
@@ -179,3 +179,9 @@ class LiveWatcher(Watcher):
 
     def close(self) -> None:
         self._gdb.close()
+
+
+def _signal_number(name: str) -> int:
+    """gdb calls the real-time signals SIG34 and so on. Zero if the stop was for something else."""
+    digits = name.removeprefix("SIG")
+    return int(digits) if digits.isdigit() else getattr(signal.Signals, name, 0)

@@ -23,7 +23,7 @@ class Launch:
     trace: bool = True
     core: Path | None = None
     trial: bool = False  # one of many runs: it gets no input, shows no output and leaves no process behind
-    stand_in: bool = True  # this process exists only for the program: it passes signals on, and stops with it
+    stand_in: bool = False  # this process exists only for the program: it passes signals on, and stops with it
     environment: dict[str, str] = field(default_factory=own_environment)
     injected: dict[str, str] = field(default_factory=dict)  # added to the environment, and listed in reports
     notes: list[str] = field(default_factory=list)  # for every crash of this run

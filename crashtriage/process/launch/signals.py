@@ -67,6 +67,6 @@ def take_default_action(number: int) -> None:
 
 def die_like_the_program(number: int | None) -> None:
     """A shell ends a loop only if its child died of SIGINT. After other signals, the status 128+N serves."""
-    if number in ENDING:
+    if number is not None and number in ENDING:
         prctl.forbid_core()
         take_default_action(number)

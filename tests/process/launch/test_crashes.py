@@ -10,6 +10,7 @@ from tests.support import (
     compile_native,
     crashtriage,
     functions,
+    gdb_output,
     json_lines,
     latest_crash,
 )
@@ -123,9 +124,15 @@ def test_timeout_records_every_thread(faults, options):
     assert (crash["kind"], functions(crash)[0], len(crash["other_threads"])) == ("hang", "spin", 2)
 
 
-def test_timeout_ends_the_whole_tree(faults, tmp_path):
-    script = f"(setsid sleep 600 & echo $! >{tmp_path}/pid); {faults} spin; true"
-    assert functions(caught("sh", "-c", script, options=["--timeout", "1"], status=124))[0] == "spin"
+def test_timeout_records_the_busiest_process(faults):
+    crash = caught("sh", "-c", f"sleep 600 & {faults} spin; true", options=["--timeout", "1"], status=124)
+    assert functions(crash)[0] == "spin"
+
+
+@pytest.mark.parametrize("mode", [[], ["--live"], ["--no-trace"]], ids=["traced", "live", "no-trace"])
+def test_timeout_ends_the_whole_tree(mode, tmp_path):
+    script = f"(setsid sleep 600 & echo $! >{tmp_path}/pid); kill -STOP $$"
+    assert caught("sh", "-c", script, options=["--timeout", "1", *mode], status=124)["kind"] == "hang"
     stat = f"/proc/{(tmp_path / 'pid').read_text().strip()}/cmdline"
     assert not os.path.exists(stat) or not os.path.getsize(stat)
 
@@ -134,6 +141,7 @@ def test_without_gdb(faults):
     crash = caught(faults, "write_null", env={"CRASHTRIAGE_GDB": "no-such-gdb"}, options=["--live"])
     assert functions(crash) == ["write_null"]
     assert "apt install gdb" in crash["notes"][0]
+    assert crash["origin"] == "run"
 
 
 def test_a_gdb_that_dies(faults):
@@ -179,3 +187,41 @@ def test_an_unknown_thread_is_not_called_a_worker(tmp_path):
     report = tmp_path / "report.md"
     crashtriage("run", "--no-trace", "--report", report, "--", "sh", "-c", "ulimit -c 0; kill -SEGV $$")
     assert "got SIGSEGV." in report.read_text()
+
+
+@pytest.mark.parametrize("options", [[], ["--live"]], ids=["traced", "live"])
+def test_no_thread_runs_on_after_a_fault(behaviours, options):
+    for _ in range(3):
+        result = crashtriage("run", *options, "--", behaviours, "race_to_exit")
+        assert (result.returncode, result.stdout) == (139, "")
+    crash = latest_crash()
+    assert (functions(crash)[0], len(crash["other_threads"])) == ("fault", 21)
+    assert crash["origin"] == ("live" if options else "run")
+
+
+@pytest.mark.parametrize("options", [[], ["--live"]], ids=["traced", "live"])
+def test_a_signal_that_was_handled_long_ago_is_not_the_cause(behaviours, options):
+    crash = caught(behaviours, "two_handled", options=options, status=134)
+    assert (crash["signal"], crash["blame"]["function"]) == ("SIGABRT", "second_signal")
+
+
+@pytest.mark.parametrize(("script", "status"), [("exec {} seccomp_process", 159), ("{} seccomp_process; true", 0)])
+def test_a_call_that_seccomp_forbids(behaviours, script, status):
+    crash = caught("sh", "-c", script.format(behaviours), status=status)
+    assert (crash["signal"], len(crash["other_threads"])) == ("SIGSYS", 2)
+    assert "forbidden_call" in functions(crash)
+
+
+def test_a_process_that_loses_one_thread_to_seccomp_has_not_crashed(behaviours):
+    assert crashtriage("run", "--", behaviours, "seccomp_thread").returncode == 0
+    assert json_lines("list", "--json") == []
+
+
+def test_a_kept_core_is_private_and_holds_shared_memory(behaviours, tmp_path):
+    core = tmp_path / "core"
+    core.touch()
+    core.chmod(0o644)
+    crashtriage("run", "--core", core, "--", behaviours, "shared_memory")
+    assert "'Q'" in gdb_output("-ex=print *(char *)0x500400000", behaviours, core)
+    assert core.stat().st_mode & 0o777 == 0o600
+    assert core.stat().st_blocks * 512 < 4 << 20

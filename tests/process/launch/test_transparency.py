@@ -1,12 +1,14 @@
 """The program behaves as it does alone."""
 
 import os
+import resource
 import signal
 import subprocess
 
 import pytest
 
-from tests.support import CRASHTRIAGE, PYTHON, crashtriage, json_lines, wait_for
+from crashtriage.process.launch import procfs
+from tests.support import CRASHTRIAGE, PYTHON, crashtriage, json_lines, latest_crash, wait_for
 
 both_modes = pytest.mark.parametrize("mode", [[], ["--live"]], ids=["traced", "live"])
 
@@ -59,11 +61,8 @@ def test_signals_that_the_program_handles_are_no_crash(mode, faults):
     assert json_lines("list", "--json") == []
 
 
-@pytest.mark.parametrize(
-    ("mode", "send"),
-    [([], os.kill), ([], os.killpg), (["--live"], os.kill), (["--live"], os.killpg), (["--no-trace"], os.kill)],
-)
-def test_sigterm_arrives_once(mode, send):
+@both_modes
+def test_a_signal_sent_by_name_to_crashtriage_and_the_program_arrives_once(mode):
     script = (
         "import signal, time; got = []; signal.signal(15, lambda *_: got.append(1)); print(flush=True)\n"
         "while not got: time.sleep(0.01)\ntime.sleep(0.5); raise SystemExit(40 + len(got))"
@@ -71,7 +70,10 @@ def test_sigterm_arrives_once(mode, send):
     command = [*CRASHTRIAGE, "run", *mode, "--", PYTHON, "-c", script]
     with subprocess.Popen(command, stdout=subprocess.PIPE, start_new_session=True) as process:
         process.stdout.readline()
-        send(process.pid, signal.SIGTERM)
+        # Those that `pkill -f` would find by the program's text, the program first.
+        for pid in reversed(procfs.tree(process.pid)):
+            if b"SystemExit" in procfs.read(pid, "cmdline"):
+                os.kill(pid, signal.SIGTERM)
         assert process.wait() == 41
 
 
@@ -122,7 +124,8 @@ def test_the_program_finishes_if_crashtriage_is_killed(mode):
         assert process.communicate("go\n", timeout=30)[0] == "finished\n"
 
 
-def test_the_program_finishes_if_gdb_is_killed():
+@pytest.mark.parametrize("name", [b"gdb\n", b"ct-monitor\n"])
+def test_the_program_finishes_if_what_watches_it_is_killed(name):
     script = (
         "import time; print(flush=True); input(); time.sleep(1); import ctypes; ctypes.CDLL('libstdc++.so.6'); "
         "print('finished')"
@@ -130,8 +133,8 @@ def test_the_program_finishes_if_gdb_is_killed():
     command = [*CRASHTRIAGE, "run", "--live", "--", PYTHON, "-c", script]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
         process.stdout.readline()
-        with open(f"/proc/{process.pid}/task/{process.pid}/children") as children:
-            os.kill(int(children.read().split()[-1]), signal.SIGKILL)
+        (watcher,) = [pid for pid in procfs.tree(process.pid) if procfs.read(pid, "comm") == name]
+        os.kill(watcher, signal.SIGKILL)
         assert (process.communicate("\n", timeout=30)[0], process.returncode) == ("finished\n", 0)
 
 
@@ -140,3 +143,31 @@ def test_closed_streams(faults):
         subprocess.run(["sh", "-c", '"$@" <&- >&- 2>&-', "sh", *CRASHTRIAGE, "run", faults, "write_null"]).returncode
         == 139
     )
+
+
+def test_a_closed_standard_error_costs_neither_status_nor_report(faults, tmp_path):
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [*CRASHTRIAGE, "run", "--report", tmp_path / "report.md", "--", faults, "write_null"]
+    assert subprocess.run(command, stdout=writer, stderr=writer).returncode == 139
+    os.close(writer)
+    assert "write_null" in (tmp_path / "report.md").read_text()
+
+
+def test_a_write_error_that_the_program_cannot_see_fails_the_run(tmp_path):
+    """The size limit comes only after the start, and only for the process that copies the output."""
+    command = [*CRASHTRIAGE, "run", "--", "sh", "-c", "echo started >&2; read line; echo lost"]
+    with (tmp_path / "log").open("w") as log:
+        process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=log, stderr=subprocess.PIPE, text=True)
+    process.stderr.readline()
+    resource.prlimit(procfs.children(process.pid)[0], resource.RLIMIT_FSIZE, (0, 0))
+    assert "File too large" in process.communicate("\n")[1]
+    assert process.returncode == 1
+
+
+def test_a_file_that_the_program_writes_itself_is_read_as_its_log(tmp_path):
+    log = tmp_path / "log"
+    log.write_text("from an earlier run\n")
+    script = f'ulimit -f 100000; "$@" >>{log} 2>&1'
+    subprocess.run(["sh", "-c", script, "sh", *CRASHTRIAGE, "run", "sh", "-c", "echo now; kill -SEGV $$"])
+    assert latest_crash()["log_tail"] == ["now"]
