@@ -38,7 +38,10 @@ def find_origin(state: ProcessState, stack: list[Unwound]) -> FirstSignal:
     trampoline = next((index for index, entry in enumerate(stack[:-1]) if entry.function == SIGNAL_FRAME), -1)
     interrupted = stack[trampoline + 1].frame.address if stack else None
     if state.handled and state.handled[1][architecture.pc] == interrupted:
-        return FirstSignal(*state.handled, trampoline + 1)
+        # Outside a handler, two different signals sent from one place are just two calls of `kill`.
+        handled = state.handled[0]
+        if trampoline >= 0 or handled.is_fault or handled.number == last.number:
+            return FirstSignal(*state.handled, trampoline + 1)
     if trampoline < 0:
         return FirstSignal(last, registers)
     following = stack[trampoline + 1 : trampoline + 4]

@@ -7,7 +7,7 @@ import pytest
 from tests.support import PYTHON
 
 PREAMBLE = """
-import io, os, signal, subprocess, sys, time
+import gc, io, os, signal, subprocess, sys, time
 from concurrent.futures import ThreadPoolExecutor
 from crashtriage.process.launch import procfs
 from crashtriage.process.launch.options import Launch
@@ -25,6 +25,7 @@ def output_of(script):
 def test_the_caller_is_left_as_it_was(trial, faults):
     script = f"""
 def state():
+    gc.collect()
     masks = [procfs.status(os.getpid())[name] for name in ("SigBlk", "SigIgn")]
     handlers = [signal.getsignal(number) for number in range(1, 32)]
     return masks, handlers, os.listdir("/proc/self/fd"), procfs.children(os.getpid()), sys.stdout
@@ -32,6 +33,7 @@ def state():
 signal.signal(signal.SIGTERM, print)
 ended, running = subprocess.Popen(["sh", "-c", "exit 9"]), subprocess.Popen(["cat"], stdin=subprocess.PIPE)
 sys.stdout = io.StringIO()
+run_program(Launch(["{faults}", "write_null"], trial={trial}))  # fills the cache of open libraries
 before = state()
 outcome = run_program(Launch(["{faults}", "write_null"], timeout=60, trial={trial}))
 assert state() == before

@@ -61,8 +61,8 @@ SHELL_LINES = {
     "reader leaves": (sh("echo '<a>'; sleep 1; echo b; exit 3") + " | head -1", "<status 141>"),
     "continued by its child": (
         sh(
-            "(until grep -qi 'State:.t' /proc/$$/status; do sleep .05; done; sleep .3; echo '<child>'; kill -CONT $$) & "
-            "kill -STOP $$; echo '<parent>'"
+            "(until grep -qi 'State:.t' /proc/$$/status; do sleep .05; done; sleep .3; "
+            "echo '<child>'; kill -CONT $$) & kill -STOP $$; echo '<parent>'"
         )
         + " | cat",
         "<child> <parent>",
