@@ -1,12 +1,14 @@
 """A blocking gdb/MI client. pygdbmi parses; its own controller polls, at 200 ms a command."""
 
 import os
+import re
 import select
 import signal
 import time
 from collections import deque
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 from crashtriage.process.debugger.locate import GDB_NOT_FOUND, INSTALL_GDB, SAFE_START, find_gdb, gdb_environment
@@ -14,7 +16,8 @@ from crashtriage.process.debugger.locate import GDB_NOT_FOUND, INSTALL_GDB, SAFE
 Record = dict[str, Any]
 DEFAULT_TIMEOUT = 30.0
 _DIED = "gdb died. Check it: crashtriage doctor"
-_PIPE_SHARE = 32 << 10  # commands written ahead of their answers must fit gdb's input pipe
+_NEEDS_ESCAPE = re.compile(rb'[^ -~]|["\\]')
+_BATCH = 128  # commands written ahead of their answers must fit gdb's input pipe
 
 
 class GdbFailure(Exception):
@@ -27,8 +30,8 @@ class GdbRefusal(GdbFailure):
 
 def quoted(text: str) -> str:
     """One MI argument, whatever the text holds."""
-    escaped = (chr(byte) if 32 <= byte < 127 and byte not in b'"\\' else f"\\{byte:03o}" for byte in os.fsencode(text))
-    return '"' + "".join(escaped) + '"'
+    escaped = _NEEDS_ESCAPE.sub(lambda byte: b"\\%03o" % ord(byte[0]), os.fsencode(text))
+    return f'"{escaped.decode()}"'
 
 
 def console(command: str) -> str:
@@ -41,15 +44,28 @@ def register_values(answer: Record, names: Mapping[int, str]) -> dict[str, int]:
     return {names[int(row["number"])]: int(row["value"], 16) for row in rows if row["value"].startswith("0x")}
 
 
+@lru_cache(maxsize=64)
+def _parsed(line: str) -> Record:
+    """Threads that wait at one place give the same answer. Callers share it, and must not change it."""
+    from pygdbmi.gdbmiparser import parse_response
+
+    try:
+        return parse_response(line)
+    except ValueError:
+        # pygdbmi refuses escaped bytes that are not UTF-8, as in an old file name.
+        return parse_response(line.replace("\\2", "?").replace("\\3", "?"))
+
+
 class Gdb:
     """Starting returns at once, so gdb loads while the caller prepares its work."""
 
-    def __init__(self, program: str | None = None) -> None:
+    def __init__(self, program: str | None = None, with_events: bool = True) -> None:
         program = program or find_gdb()
         if program is None:
             raise GdbFailure(GDB_NOT_FOUND)
         self.events: deque[Record] = deque(maxlen=100_000)
         self.timeout = float(os.environ.get("CRASHTRIAGE_GDB_TIMEOUT", DEFAULT_TIMEOUT))
+        self._with_events = with_events  # gdb announces each of a core's threads, and parsing that takes time
         self._lines: deque[bytes] = deque()
         self._partial = bytearray()
         their_input, self._input = os.pipe()
@@ -82,12 +98,9 @@ class Gdb:
     def ask_all(self, commands: Sequence[str]) -> list[Record]:
         """An answer for each command. A refused one has gdb's message under "msg"."""
         answers: list[Record] = []
-        waiting = deque(f"{command}\n".encode() for command in commands)
-        while waiting:
-            batch = [waiting.popleft()]
-            while waiting and len(batch) < _PIPE_SHARE // 256:
-                batch.append(waiting.popleft())
-            self.send(b"".join(batch))
+        for start in range(0, len(commands), _BATCH):
+            batch = commands[start : start + _BATCH]
+            self.send("".join(f"{command}\n" for command in batch).encode())
             answers += [self._answer() for _ in batch]
         return answers
 
@@ -108,8 +121,6 @@ class Gdb:
         raise GdbFailure(f"gdb gave no answer in {self.timeout:g} s. CRASHTRIAGE_GDB_TIMEOUT sets that limit.")
 
     def next_record(self, deadline: float) -> Record | None:
-        from pygdbmi.gdbmiparser import parse_response
-
         while not self._lines:
             left = deadline - time.monotonic()
             poller = select.poll()
@@ -123,13 +134,8 @@ class Gdb:
             self._partial += data
             if b"\n" in data:
                 *whole, self._partial = self._partial.split(b"\n")
-                self._lines += map(bytes, whole)
-        line = self._lines.popleft().decode(errors="replace")
-        try:
-            return parse_response(line)
-        except ValueError:
-            # pygdbmi refuses escaped bytes that are not UTF-8, as in an old file name.
-            return parse_response(line.replace("\\2", "?").replace("\\3", "?"))
+                self._lines += (bytes(line) for line in whole if self._with_events or line.startswith(b"^"))
+        return _parsed(self._lines.popleft().decode(errors="replace"))
 
     def close(self) -> None:
         if self.pid is None:

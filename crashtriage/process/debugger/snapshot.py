@@ -13,9 +13,12 @@ from crashtriage.process.elf.stand_in import stand_in
 
 FIRST_STACK_LIMIT = 16 << 20
 OTHER_STACK_LIMIT = 1 << 20
+# Enough for most threads. A handler's stack often lies in the heap, and all that follows it is of no use.
+_INNER_PART = 128 << 10
 _RED_ZONE = 128
 _OVERFLOW_REACH = 16 << 20  # how far below its stack an overflowing frame may put the stack pointer
 _WORD = 8
+_NO_WORDS = memoryview(b"")
 
 
 class Snapshot:
@@ -29,17 +32,32 @@ class Snapshot:
         self._is_code = cache(state.space.is_code)
         highest = max((mapping.end for mapping in state.space.mappings), default=0)
         self._address_mask = state.architecture.address_mask(highest)
+        self._cut: dict[int, range] = {}  # by thread: all of the stack whose inner part was copied last
         for index, thread in enumerate(state.threads):
-            self.add_stack(thread.registers[state.architecture.sp], OTHER_STACK_LIMIT if index else FIRST_STACK_LIMIT)
+            self.add_stack(index, thread.registers[state.architecture.sp])
             self._collect(thread.registers.values())
 
-    def add_stack(self, stack_pointer: int, limit: int = FIRST_STACK_LIMIT) -> bool:
-        """False if it is held already, or cannot be read."""
+    def add_stack(self, thread: int, stack_pointer: int) -> bool:
+        """Copy a stack's inner part. False if it is held already, or cannot be read."""
         mapping = self._state.space.stack_mapping(stack_pointer)
-        if mapping is None or stack_pointer <= mapping.start - _OVERFLOW_REACH or self.words_from(stack_pointer):
+        if mapping is None or stack_pointer <= mapping.start - _OVERFLOW_REACH:
             return False
         start = _whole_words(max(mapping.start, stack_pointer - _RED_ZONE))
-        return start not in self._stacks and self._copy(start, _whole_words(min(mapping.end - start, limit)))
+        if start in self._stacks or self._holds_to_the_end(stack_pointer, mapping.end):
+            return False
+        size = _whole_words(min(mapping.end - start, OTHER_STACK_LIMIT if thread else FIRST_STACK_LIMIT))
+        self._cut.pop(thread, None)
+        if size > _INNER_PART:
+            self._cut[thread] = range(start, start + size)
+        return self._copy(start, min(size, _INNER_PART))
+
+    def _holds_to_the_end(self, address: int, end: int) -> bool:
+        return len(self.words_from(address)) * _WORD >= end - address
+
+    def deepen(self, thread: int) -> bool:
+        """Copy the rest of a thread's stack. False if there is no more."""
+        whole = self._cut.pop(thread, None)
+        return whole is not None and self._copy(whole.start, len(whole))
 
     def _copy(self, start: int, size: int) -> bool:
         words = memoryview(bytearray(self._read_what_is_there(start, size))).cast("Q")
@@ -48,8 +66,9 @@ class Snapshot:
         if signed := self._collect(words):
             for index, word in enumerate(words):
                 words[index] = signed.get(word, word)
+        if start not in self._stacks:
+            insort(self._starts, start)
         self._stacks[start] = words
-        insort(self._starts, start)
         return True
 
     def _read_what_is_there(self, start: int, size: int) -> bytes:
@@ -70,10 +89,9 @@ class Snapshot:
 
     def words_from(self, address: int) -> memoryview:
         index = bisect_right(self._starts, address) - 1
-        if index < 0:
-            return memoryview(b"")
-        start = self._starts[index]
-        return self._stacks[start][(address - start) // _WORD :]
+        # A handler that ran on the same stack leaves two copies that overlap.
+        nearest = self._starts[max(index - 1, 0) : index + 1]
+        return max((self._stacks[start][(address - start) // _WORD :] for start in nearest), key=len, default=_NO_WORDS)
 
     def shape(self, thread: ThreadState) -> Hashable:
         """Equal for threads that must unwind alike, as the idle ones of a pool do."""

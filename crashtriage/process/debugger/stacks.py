@@ -11,7 +11,7 @@ from crashtriage.memory.protocols import Unreadable
 from crashtriage.model.crash import SIGNAL_FRAME, Frame
 from crashtriage.process.debugger.mi import GdbFailure, Record
 from crashtriage.process.debugger.snapshot import Snapshot
-from crashtriage.process.debugger.unwinder import Unwinder
+from crashtriage.process.debugger.unwinder import FRAME_LIMIT, Unwinder
 from crashtriage.process.elf.address_space import AddressSpace, LoadedModule
 from crashtriage.process.elf.process_state import ProcessState, ThreadState
 from crashtriage.process.elf.unwind_tables import rules_at
@@ -23,7 +23,7 @@ _LANGUAGE_RUNTIME = re.compile(r"(lib)?python[\d.]*[dmt]?(\.so|$)|lib(c|m|pthrea
 # Where a whole stack ends: _start, __clone3, main.
 _OUTERMOST = re.compile(r"_*(start|clone3?|libc_start_main|thread_start|main)")
 _SCAN_WORDS, _SCAN_CANDIDATES = 8192, 12
-_MOST_NESTED_HANDLERS = 4
+_MOST_ROUNDS = 6  # each finds the rest of a stack, or the one that a handler interrupted
 
 
 @dataclass
@@ -107,8 +107,8 @@ class StackCapture:
 
     def run(self) -> Stacks:
         stacks = self._unwind_all()
-        for _ in range(_MOST_NESTED_HANDLERS):
-            if not self._add_interrupted_stacks(stacks):
+        for _ in range(_MOST_ROUNDS):
+            if not self._add_interrupted_stacks(stacks) and not self._deepen_unfinished(stacks):
                 break
             stacks = self._unwind_all()
         resumed = self._resume_after_gap(stacks[0])
@@ -135,8 +135,16 @@ class StackCapture:
         for trampoline in (entry for stack in stacks for entry in stack if entry.function == SIGNAL_FRAME):
             with suppress(Unreadable):
                 saved = self._space.read(trampoline.stack_pointer() + offset, 8)
-                added |= self._snapshot.add_stack(int.from_bytes(saved, "little"))
+                added |= self._snapshot.add_stack(trampoline.thread, int.from_bytes(saved, "little"))
         return added
+
+    def _deepen_unfinished(self, stacks: list[list[Unwound]]) -> bool:
+        deepened = False
+        for thread, stack in enumerate(stacks):
+            is_whole = bool(stack) and _OUTERMOST.fullmatch(stack[-1].function or "")
+            if len(stack) < FRAME_LIMIT and not is_whole:
+                deepened |= self._snapshot.deepen(thread)
+        return deepened
 
     def _load(self, threads: list[ThreadState]) -> None:
         self._unwinder.load(self._snapshot, threads, self._state.architecture)

@@ -37,7 +37,7 @@ class Unwinder:
 
     def _running(self) -> Gdb:
         if self._gdb is None or self._gdb.pid is None:
-            self._gdb = Gdb()
+            self._gdb = Gdb(with_events=False)
         return self._gdb
 
     @contextmanager
@@ -66,7 +66,6 @@ class Unwinder:
                 f"this gdb cannot read the {architecture.name} architecture. "
                 "Install gdb-multiarch and set CRASHTRIAGE_GDB=gdb-multiarch."
             ) from error
-        gdb.events.clear()
 
     def _as_files(self, snapshot: Snapshot, threads: list[ThreadState], _: Architecture) -> list[str]:
         executable, core = self._in_memory(snapshot.executable()), self._in_memory(snapshot.core(threads))

@@ -153,3 +153,12 @@ def test_threads_that_wait_at_one_place_keep_their_own_callers(tmp_path):
     crash = caught(compile_native(tmp_path / "pool.c", tmp_path / "pool", "-O0", "-pthread"))
     callers = [name for thread in crash["other_threads"] for name in functions(thread) if name in ("left", "right")]
     assert (callers.count("left"), callers.count("right")) == (30, 10)
+
+
+def test_frames_that_take_much_stack(tmp_path):
+    (tmp_path / "large.c").write_text(
+        "int inner(void) { volatile char large[1 << 20]; large[0] = 0; return *(volatile int *)0; }\n"
+        "int outer(void) { volatile char large[1 << 20]; large[0] = 0; return inner(); }\n"
+        "int main() { return outer(); }\n"
+    )
+    assert functions(caught(compile_native(tmp_path / "large.c", tmp_path / "large"))) == ["inner", "outer", "main"]
