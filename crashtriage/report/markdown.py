@@ -11,9 +11,9 @@ from jinja2.sandbox import SandboxedEnvironment
 from crashtriage.common.errors import UserError
 from crashtriage.common.markup import code, fence, plain, shortened
 from crashtriage.diagnosis.sentences import command_line, with_commands
-from crashtriage.model.case import Case, Tracker
-from crashtriage.model.crash import FAILING_MARK
-from crashtriage.model.enums import Owner
+from crashtriage.model.case import Blame, Case, Signature, Tracker, Verdict
+from crashtriage.model.crash import FAILING_MARK, Crash
+from crashtriage.model.enums import Component, Kind, Owner
 from crashtriage.privacy.names import anonymised
 from crashtriage.report import facts, mermaid, stacks
 from crashtriage.report.narrative import narrate
@@ -33,6 +33,14 @@ LONGEST_BODY = 65_536
 _SOURCE_FOLDER = re.compile(r" # \S*/")  # it would push the failing node's mark out of view
 _CUT = "\n\n(Cut here, to fit an issue.)\n"
 _BLANK = "**\\_\\_\\_\\_ (please fill in)**"
+
+
+class SmallModel(NamedTuple):
+    """What `reduce` made."""
+
+    listing: list[str]
+    script: str | None  # never shortened, since it must run
+    real_constants: list[str]
 
 
 class _Budget(NamedTuple):
@@ -76,8 +84,8 @@ def _tracker_links(tracker: Tracker, signature: str | None, title: str) -> str:
     )
 
 
-def _context(case: Case, budget: _Budget, reduction: list[str]) -> dict[str, Any]:
-    crash = case.crash
+def _context(case: Case, budget: _Budget, small_model: SmallModel) -> dict[str, Any]:
+    crash, reduction = case.crash, small_model.listing
     steps = [step for step in case.diagnosis.steps if not (reduction and "`crashtriage reduce " in step)]
 
     def cut(lines: list[str], keep_end: bool = False) -> list[str]:
@@ -96,6 +104,8 @@ def _context(case: Case, budget: _Budget, reduction: list[str]) -> dict[str, Any
         "facts": facts,
         "steps": with_commands(steps, crash),
         "reduction": cut(reduction),
+        "script": small_model.script,
+        "real_constants": small_model.real_constants,
         "called_from": user_frame(crash),
         "command": command_line(crash.command) if crash.command else None,
         "message": cut(((crash.exception and crash.exception.message) or "").splitlines()[:20]),
@@ -127,13 +137,25 @@ def template_file(template: str | None) -> Path | None:
     return Path(template)
 
 
-def issue_text(case: Case, template: str | None = None, reduction: list[str] | None = None) -> str:
-    """`reduction` is the text of a model that `reduce` made."""
+def check_template(template: str | None) -> None:
+    """Raise now what would go wrong for any crash, before hours are spent on one."""
+    if template_file(template) is None:
+        return
+    try:
+        issue_text(Case(Crash(Kind.CRASH), Verdict(Signature(None, ""), Component.OTHER, Blame())), template)
+    except UserError as error:
+        cause = error.__cause__
+        # These may only mean that this blank crash lacks what a real one has.
+        if not isinstance(cause, jinja2.UndefinedError | TypeError) or str(cause).endswith("is undefined"):
+            raise
+
+
+def issue_text(case: Case, template: str | None = None, small_model: SmallModel | None = None) -> str:
     case = anonymised(case)
     own, tracker = template_file(template), case.diagnosis.tracker
     form = template or (tracker.template if tracker and tracker.template in _FORMS else _GENERIC)
     for budget in _BUDGETS:
-        context = _context(case, budget, reduction or [])
+        context = _context(case, budget, small_model or SmallModel([], None, []))
         try:
             page = _environment(own and own.parent).get_template(own.name if own else f"{form}.md.j2")
             text = _tidied(page.render(context))

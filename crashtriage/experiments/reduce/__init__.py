@@ -1,1 +1,1 @@
-"""Run a command again to see whether it is the same crash, and shrink a model with that test."""
+"""Shrink a model while a command still gives the same crash on it."""

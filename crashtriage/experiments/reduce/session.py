@@ -1,151 +1,118 @@
-"""One reduction, from the first run to the files that it leaves."""
+"""One reduction, from the checks before the first run to the files that it leaves."""
 
-import hashlib
+import os
 import signal
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 
-import onnx
-
 from crashtriage.common.errors import UserError
-from crashtriage.experiments.reduce import model_files
-from crashtriage.experiments.reduce.graphs import size
+from crashtriage.experiments.reduce.candidates import Candidates, Crashing
+from crashtriage.experiments.reduce.evidence import check_that_the_model_matters, first_crash, suspects
+from crashtriage.experiments.reduce.formats import Format
+from crashtriage.experiments.reduce.outputs import check_output, publish, shareable_path, withdraw
+from crashtriage.experiments.reduce.request import PLACEHOLDER, Reduced, Request, Stop, Tell
+from crashtriage.experiments.reduce.runner import OutOfTime, Runner
 from crashtriage.experiments.reduce.search import Search
-from crashtriage.experiments.reduce.surgery import inferred
-from crashtriage.experiments.trials import Ending, Trial, run_trial
-from crashtriage.privacy.strings import map_strings
-from crashtriage.process.capture.environment import model_files as hashed_model_files
-from crashtriage.process.launch.options import Launch
-from crashtriage.store.records import SignedCrash
+from crashtriage.experiments.reduce.sharing import Sharing
+from crashtriage.experiments.trials import Ending
+from crashtriage.process.capture.environment import model_files
 
-_FIRST_RUNS = 3
-_FIRST_TIMEOUT, _SHORTEST_TIMEOUT, _TIMEOUT_FACTOR = 3600.0, 20.0, 5
+__all__ = ["Reduced", "Request", "Stop", "reduce_model"]
+
+_ZIP_START = b"PK\x03\x04"  # both of PyTorch's formats are zip files
 
 
-class Reduction:
-    def __init__(
-        self,
-        model: Path,
-        output: Path,
-        command: list[str],
-        timeout: float | None,
-        repeat: int,
-        tell: Callable[[str], None],
-    ) -> None:
-        if not any("{}" in word for word in command):
-            raise UserError("the command has no {} for the model's path. For example: -- trtexec --onnx={}")
-        if output.exists() and output.samefile(model):
-            raise UserError(f"--output {output} is the input. Choose another file.")
-        output.parent.mkdir(parents=True, exist_ok=True)
-        self._model, self._output, self._command = model, output, command
-        self._timeout, self._repeat, self._tell = timeout, repeat, tell
-        self._trials = 0
-        self._tried: set[bytes] = set()
-        self._wanted: set[str] = set()
+def reduce_model(request: Request, tell: Tell) -> Reduced:
+    """Write the smallest model with the same crash to `request.output`.
 
-    def run(self) -> tuple[SignedCrash, list[str]]:
-        """The small model's crash, and its graph as text."""
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
-        with tempfile.TemporaryDirectory(prefix="crashtriage-") as folder:
-            self._workspace = Path(folder)
-            self._candidate = self._workspace / "candidate.onnx"
-            original = model_files.load(self._model, self._workspace)
-            if model_files.saved_weights(self._output).resolve() in {
-                (self._model.parent / name).resolve() for name in model_files.data_files(original)
-            }:
-                raise UserError(f"--output {self._output} would overwrite the input's weights. Choose another name.")
-            self._strict = self._checked(original, strict=True) is not None
-            self._filed = self._first_runs()
-            search = Search(inferred(original, strict=False) or original, self._test)
-            try:
-                search.run({layer.name for group in self._filed.crash.activity.layer_groups for layer in group})
-            finally:
-                model_files.save(search.best, self._output, self._workspace)
-                self._tell(
-                    f"{self._output} has {size(search.best)} of {size(original)} nodes, after {self._trials} trials."
-                )
-            filed = self._filed
-            self._offer_random_weights(search.best)
-        return self._as_run_on_output(filed), model_files.graph_lines(search.best.graph)
+    Ctrl-C and the deadline end it with the best so far, and `Reduced.stopped` says so. Before the search has begun
+    there is no such model: Ctrl-C then raises KeyboardInterrupt, and the deadline UserError.
+    """
+    if not any(PLACEHOLDER in word for word in request.command):
+        raise UserError("the command has no {} for the model's path. For example: -- trtexec --onnx={}")
+    with ExitStack() as cleanup:
+        cleanup.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler))
+        workspace = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="crashtriage-")))
+        model = cleanup.enter_context(closing(_open(request, workspace)))
+        check_output(request.output, request.model, model.weight_files)
+        return _Session(request, model, Runner(request, workspace), tell).run()
 
-    def _trial(self, path: Path, timeout: float | None) -> Trial:
-        self._trials += 1
-        return run_trial(
-            Launch([word.replace("{}", str(path)) for word in self._command], timeout, trial=True), self._wanted
+
+def _open(request: Request, workspace: Path) -> Format:
+    if not request.model.is_file() or not os.access(request.model, os.R_OK):
+        raise UserError(f"{request.model} is not a file that can be read. Check the path.")
+    with request.model.open("rb") as file:
+        is_archive = file.read(len(_ZIP_START)) == _ZIP_START
+    if is_archive:
+        from crashtriage.experiments.reduce.torch_format.model import TorchModel
+
+        return TorchModel(request, workspace)
+    if find_spec("onnx") is None:
+        raise UserError(
+            "to reduce an ONNX model, crashtriage needs its `reduce` extra. Install it with: pip install onnx"
         )
+    from crashtriage.experiments.reduce.onnx_format.model import OnnxModel
 
-    def _first_runs(self) -> SignedCrash:
-        runs, crashes, slowest = max(_FIRST_RUNS, self._repeat), [], 0.0
-        for _ in range(runs):
-            started = time.monotonic()
-            trial = self._trial(self._model, self._timeout or _FIRST_TIMEOUT)
-            slowest = max(slowest, time.monotonic() - started)
-            if trial.filed and trial.filed.verdict.signature.id and (trial.ending is Ending.SAME or not self._wanted):
-                self._wanted = {trial.filed.verdict.signature.id}
-                crashes.append(trial.filed)
-        if not crashes:
-            how = (
-                "the command succeeds"
-                if trial.ending is Ending.SUCCESS
-                else f"it ends in {trial.description.removeprefix('a different ')}"
-            )
-            raise UserError(
-                f"{self._model} does not crash in a way that can be recognised: {how}. "
-                f"See what happens with `crashtriage run`."
-            )
-        signature = crashes[0].verdict.signature
-        if len(crashes) < runs and self._repeat == 1:
-            raise UserError(
-                f"{self._model} crashes only sometimes: {len(crashes)} of {runs} runs. "
-                f"Add --repeat 5 to try each cut five times."
-            )
-        self._tell(f"{signature.id}, {signature.title}, in {len(crashes)} of {runs} runs.")
-        self._timeout = self._timeout or max(_TIMEOUT_FACTOR * slowest, _SHORTEST_TIMEOUT)
-        return crashes[0]
+    return OnnxModel(request)
 
-    def _checked(self, model: onnx.ModelProto, strict: bool) -> onnx.ModelProto | None:
-        """Also leaves it where the command will look. Models with plugins fail onnx's checks even uncut."""
-        typed = inferred(model, strict)
-        if typed is None:
-            return None
-        self._candidate.write_bytes(typed.SerializeToString())
+
+class _Session:
+    def __init__(self, request: Request, model: Format, runner: Runner, tell: Tell) -> None:
+        self._request, self._model, self._runner, self._tell = request, model, runner, tell
+
+    def run(self) -> Reduced:
         try:
-            if strict:
-                onnx.checker.check_model(self._candidate)
-        except onnx.checker.ValidationError:
-            return None
-        return typed
+            first = first_crash(self._request, self._model, self._runner, self._tell)
+            check_that_the_model_matters(self._request, self._model, self._runner, self._tell)
+            graph = self._model.graph(first.crash, lambda path: self._runner.run([path]))
+        except OutOfTime:
+            raise UserError(f"the time ran out before {self._request.model} could be cut. Allow more.") from None
+        candidates = Candidates(self._model, graph, self._runner, first, self._request.output.name, self._tell)
+        reduced = Reduced(first, graph.operators, len(graph.operators))
+        before = self._runner.trials
+        with _noting_a_stop(reduced):
+            Search(candidates.test, self._request.jobs).fewest_operators(graph, suspects(graph, first.crash))
+        reduced.search_trials = self._runner.trials - before
+        best = candidates.best
+        reduced.filed, reduced.operators = best.filed, [graph.operators[index] for index in best.cut.kept]
+        self._write(best)
+        size = f"{len(reduced.operators)} of {reduced.original_size} nodes"
+        self._tell(f"{self._request.output} has {size}, after {reduced.search_trials} search trials.")
+        if not reduced.stopped:
+            with _noting_a_stop(reduced):
+                self._finish(reduced, best)
+        reduced.trials = self._runner.trials
+        return reduced
 
-    def _test(self, candidate: onnx.ModelProto) -> onnx.ModelProto | None:
-        wiring = hashlib.sha256("\n".join(model_files.graph_lines(candidate.graph)).encode()).digest()
-        if wiring in self._tried:
-            return None
-        self._tried.add(wiring)
-        return self._reproduces(candidate)
+    def _write(self, best: Crashing) -> None:
+        path = best.path or self._runner.new_path(self._request.output.name)
+        if best.path is None and not self._model.write(best.cut, path):
+            raise UserError(f"no smaller model than {self._request.model} gave the same crash. Report it as it is.")
+        publish(path, self._request.output)
+        if self._request.share:
+            withdraw(shareable_path(self._request.output))  # an earlier result's would pass for this one's
 
-    def _reproduces(self, candidate: onnx.ModelProto) -> onnx.ModelProto | None:
-        typed = self._checked(candidate, self._strict)
-        for _ in range(self._repeat if typed else 0):
-            trial = self._trial(self._candidate, self._timeout)
-            self._tell(f"trial {self._trials}, {size(candidate)} nodes: {trial.description}")
-            if trial.ending is Ending.SAME and trial.filed:
-                self._filed = trial.filed
-                return typed
-        return None
+    def _finish(self, reduced: Reduced, best: Crashing) -> None:
+        (trial,) = self._runner.run([self._request.output])
+        self._tell(f"{self._request.output}, run once more: {trial.description}")
+        if trial.ending is not Ending.SAME or trial.filed is None:
+            return
+        reduced.confirmed, reduced.filed = True, trial.filed
+        reduced.filed.crash.environment.model_files = model_files(["", str(self._request.output)], ".", time.time())
+        reduced.listing = self._model.listing(best.cut)
+        if self._request.share:
+            Sharing(self._request, self._model, best.cut, self._runner, self._tell).add_to(reduced)
 
-    def _offer_random_weights(self, best: onnx.ModelProto) -> None:
-        shareable = model_files.with_random_weights(best)
-        if shareable and self._reproduces(shareable):
-            path = self._output.with_suffix(f".random{self._output.suffix}")
-            if not (path.exists() and path.samefile(self._model)):
-                model_files.save(shareable, path, self._workspace)
-                self._tell(f"{path} has random weights and the same crash: share that one.")
-        elif shareable:
-            self._tell(f"the crash needs the real weights, so {self._output} has them.")
 
-    def _as_run_on_output(self, filed: SignedCrash) -> SignedCrash:
-        filed.crash = map_strings(filed.crash, lambda _, text: text.replace(str(self._candidate), str(self._output)))
-        filed.crash.environment.model_files = hashed_model_files(["", str(self._output)], ".", time.time())
-        return filed
+@contextmanager
+def _noting_a_stop(reduced: Reduced) -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        reduced.stopped = Stop.INTERRUPTED
+    except OutOfTime:
+        reduced.stopped = Stop.DEADLINE

@@ -1,0 +1,1 @@
+"""ONNX models, cut with the onnx package in this process."""
