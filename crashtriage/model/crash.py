@@ -9,7 +9,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from crashtriage.common.markup import counted
-from crashtriage.model.enums import Basis, Component, FaultCategory, Kind, NodeRuntime, Origin, Owner, Phase
+from crashtriage.model.enums import Basis, Component, FaultCategory, GpuError, Kind, NodeRuntime, Origin, Owner, Phase
 
 SIGNAL_FRAME = "<signal handler called>"
 FAILING_MARK = "  <--- HERE"  # ends the failing line of `Segment.ir`
@@ -152,9 +152,12 @@ class Segment:
 
 @dataclass
 class GpuFault:
-    error: str | None = None  # illegal memory access
+    """If the kernel is known, the crash's frames are the GPU's, and the CPU's are among its other threads."""
+
+    error: GpuError | None = None
     kernel: str | None = None  # None for an error that was reported after the kernel had ended
     source: str | None = None  # the kernel's file:line
+    launched_at: str | None = None  # the file:line of the user's Python that launched it
 
 
 @dataclass

@@ -48,6 +48,21 @@ class FaultCategory(Word):
     WILD_JUMP = "wild jump"
 
 
+class GpuError(Word):
+    """The same words, whether the driver, a debugger or a library named the error."""
+
+    ILLEGAL_ACCESS = "illegal memory access"
+    MISALIGNED = "misaligned address"
+    ASSERT = "device-side assert"
+    ILLEGAL_INSTRUCTION = "illegal instruction"
+    INVALID_PC = "invalid program counter"
+    STACK_OVERFLOW = "stack overflow"
+    TRAP = "trap"
+    TIMEOUT = "launch timeout"
+    LAUNCH_FAILURE = "unspecified launch failure"
+    HARDWARE = "hardware failure"
+
+
 class Owner(Word):
     """Who must act first."""
 
