@@ -9,7 +9,18 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from crashtriage.common.markup import counted
-from crashtriage.model.enums import Basis, Component, FaultCategory, GpuError, Kind, NodeRuntime, Origin, Owner, Phase
+from crashtriage.model.enums import (
+    Basis,
+    Component,
+    Division,
+    FaultCategory,
+    GpuError,
+    Kind,
+    NodeRuntime,
+    Origin,
+    Owner,
+    Phase,
+)
 
 SIGNAL_FRAME = "<signal handler called>"
 FAILING_MARK = "  <--- HERE"  # ends the failing line of `Segment.ir`
@@ -74,6 +85,10 @@ class Fault:
     code: str | None = None  # SEGV_MAPERR, SI_TKILL, ...
     category: FaultCategory | None = None
     module: str | None = None  # where it struck, for a report with no frames, such as the kernel's
+    division: Division | None = None
+    file: str | None = None  # the mapped file behind a SIGBUS
+    file_offset: int | None = None  # of `address` in it
+    file_size: int | None = None  # when the crash was examined; None if the file was gone
 
 
 @dataclass
@@ -82,6 +97,7 @@ class Module:
     base: int | None = None
     build_id: str | None = None
     problem: str | None = None  # why it lent no symbols: missing, replaced or unverified
+    own: bool = False  # it is on the crashed stack, and the user built it
 
 
 @dataclass

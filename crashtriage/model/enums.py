@@ -63,6 +63,13 @@ class GpuError(Word):
     HARDWARE = "hardware failure"
 
 
+class Division(Word):
+    """Why an integer division trapped."""
+
+    BY_ZERO = "by zero"
+    OVERFLOW = "overflow"  # the smallest integer by -1
+
+
 class Owner(Word):
     """Who must act first."""
 

@@ -4,14 +4,14 @@ import hashlib
 import os
 import platform
 import re
-from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
 
 from crashtriage.model.crash import Environment, ModelFile
+from crashtriage.process.capture.mismatches import version_in_name
 from crashtriage.process.elf.address_space import LoadedModule
 from crashtriage.process.elf.process_state import ProcessState
-from crashtriage.rules.runtime import PRODUCTS, SINGLE_LIBRARIES, Product, is_one_of
+from crashtriage.rules.runtime import PRODUCTS, Product
 
 _CONTAINERS = {
     "NVIDIA_PYTORCH_VERSION": "NGC PyTorch",
@@ -34,7 +34,6 @@ def describe_environment(state: ProcessState, variables: dict[str, str]) -> Envi
     environment.container = next(
         (f"{name} {variables[key]}" for key, name in _CONTAINERS.items() if key in variables), None
     )
-    environment.mismatches = _second_copies(state.space.modules) + _version_mismatches(environment.versions)
     return environment
 
 
@@ -51,31 +50,7 @@ def _version(module: LoadedModule, product: Product) -> str | None:
         if product.version_file:
             with suppress(OSError, IndexError):
                 return (path.parents[1] / product.version_file).read_text(errors="replace").strip()[:40]
-    in_name = re.search(r"\.so\.(\d[\d.]*)$", module.name)
-    return in_name[1] if in_name else None
-
-
-def _second_copies(modules: list[LoadedModule]) -> list[str]:
-    copies = defaultdict(set)
-    for module in modules:
-        stem = re.split(r"[.-]", module.name)[0]
-        if is_one_of(SINGLE_LIBRARIES, stem):
-            copies[stem].add(module.path)
-    return [
-        f"{len(paths)} copies of {stem} are loaded: {', '.join(sorted(paths))}"
-        for stem, paths in copies.items()
-        if len(paths) > 1
-    ]
-
-
-def _version_mismatches(versions: dict[str, str]) -> list[str]:
-    torch, compiler = versions.get("torch", ""), versions.get("torch-tensorrt", "")
-    # From 2.0 on, each Torch-TensorRT release is built for the torch release of the same number.
-    if torch and compiler.startswith("2.") and torch.split(".")[:2] != compiler.split(".")[:2]:
-        return [
-            f"Torch-TensorRT {compiler} is built for torch {'.'.join(compiler.split('.')[:2])}, but {torch} is loaded"
-        ]
-    return []
+    return version_in_name(module)
 
 
 def model_files(arguments: list[str], directory: str, not_after: float) -> list[ModelFile]:

@@ -15,6 +15,8 @@ from crashtriage.process.capture import python_frames
 from crashtriage.process.capture.decoders import run_decoders
 from crashtriage.process.capture.environment import describe_environment
 from crashtriage.process.capture.fault import describe_fault, find_origin
+from crashtriage.process.capture.mismatches import find_mismatches
+from crashtriage.process.capture.own_code import mark_own_code
 from crashtriage.process.debugger.mi import GdbFailure
 from crashtriage.process.debugger.stacks import StackCapture, Unwound, name_frame
 from crashtriage.process.debugger.unwinder import FRAME_LIMIT, Unwinder
@@ -60,6 +62,8 @@ class Capture:
             with self._part("C++ exception"):
                 self._read_exception(unwound[0])
             run_decoders(self._scene(threads, unwound))
+        with self._part("check of the libraries"):
+            self._check_libraries()
         self._note_libraries()
         return self
 
@@ -141,6 +145,12 @@ class Capture:
             if found := by_id.get(held.own_id):
                 thread.python_frames = python_frames.place_frames(found, thread.frames, whole)
                 versions.setdefault("python", found.version)
+
+    def _check_libraries(self) -> None:
+        crash, modules = self.crash, self._state.space.modules
+        on_stack = [frame.module for frame in crash.frames if frame.module]
+        crash.environment.mismatches = find_mismatches(modules, crash.environment.versions, on_stack)
+        mark_own_code(crash, modules, self._variables)
 
     def _note_libraries(self) -> None:
         crash = self.crash

@@ -1,5 +1,6 @@
 """The signal that started it, where it struck, and what kind of bad access that is."""
 
+import os
 import re
 import signal
 from dataclasses import dataclass
@@ -7,8 +8,10 @@ from dataclasses import dataclass
 from crashtriage.memory.protocols import Unreadable
 from crashtriage.model.crash import SIGNAL_FRAME, Fault
 from crashtriage.model.enums import FaultCategory
+from crashtriage.process.capture.division import explain_division
 from crashtriage.process.debugger.stacks import Unwound
 from crashtriage.process.elf.process_state import FAULT_SIGNALS, SI_KERNEL, ProcessState, SignalInfo
+from crashtriage.rules.libraries import LIBRARIES
 
 _SENT_CODES = {0: "SI_USER", -1: "SI_QUEUE", -6: "SI_TKILL", SI_KERNEL: "SI_KERNEL"}
 _FAULT_CODES: dict[int, tuple[str, ...]] = {
@@ -78,7 +81,28 @@ def describe_fault(state: ProcessState, origin: FirstSignal) -> Fault:
         return Fault(code=_SENT_CODES.get(info.code))
     codes = _FAULT_CODES[info.number]
     category = _category(state, info, origin.registers) if info.number == signal.SIGSEGV else None
-    return Fault(info.address, codes[info.code - 1] if info.code <= len(codes) else None, category)
+    fault = Fault(info.address, codes[info.code - 1] if info.code <= len(codes) else None, category)
+    if fault.code == "FPE_INTDIV":
+        fault.division = explain_division(origin.registers, None if _is_closed(state, info.address) else state.space)
+    if fault.code == "BUS_ADRERR":
+        _add_mapped_file(fault, state, info.address)
+    return fault
+
+
+def _is_closed(state: ProcessState, address: int) -> bool:
+    """NVIDIA's licence forbids disassembly, even of one instruction."""
+    module = state.space.module_at(address)
+    patterns = [pattern for rules in LIBRARIES for pattern in rules.closed]
+    return module is not None and any(re.match(pattern, module.name) for pattern in patterns)
+
+
+def _add_mapped_file(fault: Fault, state: ProcessState, address: int) -> None:
+    mapping = state.space.mapping_at(address)
+    if mapping is None or not mapping.path.startswith("/"):
+        return
+    fault.file, fault.file_offset = mapping.path, mapping.offset + address - mapping.start
+    if not mapping.deleted and os.path.isfile(mapping.path):
+        fault.file_size = os.path.getsize(mapping.path)
 
 
 def _category(state: ProcessState, info: SignalInfo, registers: dict[str, int]) -> FaultCategory:

@@ -1,0 +1,59 @@
+"""The installed Python distribution that a loaded library belongs to, from the records beside it."""
+
+import os
+import re
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+from crashtriage.process.elf.address_space import LoadedModule
+
+_LARGEST_RECORD = 8 << 20
+_DEEPEST_LIBRARY = 5  # folders below the one that pip installed into
+
+
+class Wheel(NamedTuple):
+    name: str
+    version: str
+    records: Path  # its .dist-info folder
+
+
+def installed_wheel(module: LoadedModule) -> Wheel | None:
+    if module.image is None or module.image.path is None:
+        return None
+    library = Path(module.image.path)
+    for folder in library.parents[:_DEEPEST_LIBRARY]:
+        listed = library.relative_to(folder).as_posix()
+        # The package's own name is the likeliest, and a big environment has hundreds of records.
+        package = listed.partition("/")[0].partition(".")[0].lower()
+        for wheel in sorted(_wheels_in(folder), key=lambda wheel: not wheel.name.lower().startswith(package)):
+            if f"\n{listed}," in f"\n{small_text(wheel.records / 'RECORD')}":
+                return wheel
+    return None
+
+
+@lru_cache(maxsize=64)
+def _wheels_in(folder: Path) -> list[Wheel]:
+    try:
+        names = [name for name in os.listdir(folder) if name.endswith(".dist-info")]
+    except OSError:
+        return []
+    parts = {name: name.removesuffix(".dist-info").partition("-") for name in names}
+    return [Wheel(project, version, folder / name) for name, (project, _, version) in parts.items()]
+
+
+def pinned_version(wheel: Wheel, project: str) -> str | None:
+    """From a line such as `Requires-Dist: torch (==2.2.1)`."""
+    pin = rf"^Requires-Dist: {re.escape(project)} ?\(?== ?(\d+\.\d+[\w.+*]*)\)?$"
+    found = re.search(pin, small_text(wheel.records / "METADATA"), re.MULTILINE)
+    return found[1] if found else None
+
+
+def small_text(path: Path) -> str:
+    """Empty unless it is a readable, ordinary file. A core names these places, so pipes are never opened."""
+    try:
+        if path.is_file() and path.stat().st_size <= _LARGEST_RECORD:
+            return path.read_text(errors="replace")
+    except OSError:
+        return ""
+    return ""
