@@ -9,7 +9,7 @@ from crashtriage.process.elf.process_state import SIGINFO, SignalInfo
 
 EVENT_FORK, EVENT_VFORK, EVENT_EXEC, EVENT_EXIT, EVENT_STOP = 1, 2, 4, 6, 128
 WAIT_ALL = 0x40000000
-_CONT, _GETEVENTMSG, _GETSIGINFO, _GETREGSET = 7, 0x4201, 0x4202, 0x4204
+_CONT, _DETACH, _GETEVENTMSG, _GETSIGINFO, _GETREGSET = 7, 17, 0x4201, 0x4202, 0x4204
 _SEIZE, _INTERRUPT, _LISTEN = 0x4206, 0x4207, 0x4208
 _FOLLOW_FORK_VFORK_CLONE_EXEC_EXIT = 0x5E
 
@@ -27,9 +27,13 @@ def seize(pid: int) -> None:
     _request(_SEIZE, pid, 0, _FOLLOW_FORK_VFORK_CLONE_EXEC_EXIT)
 
 
-# A thread can be killed at any moment, so these three ignore failure: its exit is reported anyway.
+# A thread can be killed at any moment, so these four ignore failure: its exit is reported anyway.
 def resume(thread: int, signal_number: int = 0) -> None:
     _ptrace(_CONT, thread, 0, signal_number)
+
+
+def detach(thread: int) -> None:
+    _ptrace(_DETACH, thread, 0, 0)
 
 
 def stay_stopped(thread: int) -> None:

@@ -13,6 +13,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
+from crashtriage.process.launch import procfs
+
 _Modes = list[Any]
 _ADDS_RETURNS = termios.OPOST | termios.ONLCR
 _ESCAPE = b"\x1b"
@@ -23,6 +25,7 @@ _WINDOW_SIZE = 8
 class Terminal:
     def __init__(self, real: int) -> None:
         self.real = real
+        self._supervisor = os.getpid()
         self.master, self.slave = os.openpty()
         self._name = os.ttyname(self.slave)
         termios.tcsetattr(self.slave, termios.TCSANOW, termios.tcgetattr(real))
@@ -93,7 +96,12 @@ class Terminal:
                 os.read(slave, 0)
             except BlockingIOError:
                 return True
-        return False
+        # That misses a reader that polls. vim does, and makes standard error its input when that was a pipe.
+        wants_keys = not self._modes[tty.LFLAG] & termios.ICANON
+        return wants_keys and any(self._is_input_of(pid) for pid in procfs.tree(self._supervisor))
+
+    def _is_input_of(self, pid: int) -> bool:
+        return os.path.realpath(f"/proc/{pid}/fd/0") == self._name
 
 
 def _is_readable(descriptor: int) -> bool:

@@ -12,7 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from crashtriage.process.elf.architecture import host_architecture
-from crashtriage.process.elf.process_state import CRASH_SIGNALS, SignalInfo, ThreadState
+from crashtriage.process.elf.process_state import CRASH_SIGNALS, FAULT_SIGNALS, SignalInfo, ThreadState
 from crashtriage.process.launch import procfs, ptrace
 from crashtriage.process.launch.watcher import (
     IDLE,
@@ -38,6 +38,7 @@ class Tracer(Watcher):
     _processes: dict[int, Identity] = field(default_factory=dict)
     _deferred: deque[tuple[int, int]] = field(default_factory=deque)  # stops that were seen while holding
     _held: dict[int, _Stops] = field(default_factory=dict)
+    _unkillable: dict[int, int] = field(default_factory=dict)  # the faulting thread of such a held process
     _signals: dict[int, SignalHistory] = field(default_factory=lambda: defaultdict(SignalHistory))
     _settled: set[int] = field(default_factory=set)  # processes whose end needs no further report
     _child_crashes: set[tuple[int, int]] = field(default_factory=set)  # the parent and the signal
@@ -87,6 +88,8 @@ class Tracer(Watcher):
                 self._note_process(thread, event)
             else:
                 self._signalled(thread, number)
+            if not event and self._hold_if_unkillable(thread, number):
+                return
         ptrace.resume(thread, 0 if event else number)
 
     def _exited(self, thread: int, status: int, peak_kilobytes: int) -> None:
@@ -140,6 +143,22 @@ class Tracer(Watcher):
         self.report(crashed)
         return True
 
+    def _hold_if_unkillable(self, thread: int, number: int) -> bool:
+        """The kernel spares the first process of a pid namespace while it is traced, so it would fault for ever."""
+        if number not in FAULT_SIGNALS or not ptrace.signal_info(thread).is_fault:
+            return False
+        fields = procfs.status(thread)
+        if not fields.get("NStgid", "").endswith("\t1") or not procfs.takes_default_action(thread, number):
+            return False
+        pid = int(fields["Tgid"])
+        threads = procfs.threads(pid)
+        self._hold([other for other in threads if other != thread])  # these stay stopped until they are killed
+        self._settled.add(pid)
+        self._child_crashes.add((int(fields["PPid"]), number))
+        self._held[pid], self._unkillable[pid] = {}, thread
+        self.report(self._describe(pid, _registers(threads), number))
+        return True
+
     def _is_echo(self, crashed: StoppedProcess, parent: int, number: int) -> bool:
         """`timeout` and some shells pass on a child's fatal signal by raising it themselves."""
         self._child_crashes.add((parent, number))
@@ -165,6 +184,8 @@ class Tracer(Watcher):
 
     def release(self, pid: int) -> None:
         self._deferred += self._held.pop(pid).items()
+        if thread := self._unkillable.pop(pid, None):
+            ptrace.detach(thread)  # it faults once more, and dies
 
     def _hold(self, threads: list[int]) -> _Stops:
         """The threads stay stopped until their stops are dealt with."""

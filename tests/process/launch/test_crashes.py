@@ -225,3 +225,9 @@ def test_a_kept_core_is_private_and_holds_shared_memory(behaviours, tmp_path):
     assert "'Q'" in gdb_output("-ex=print *(char *)0x500400000", behaviours, core)
     assert core.stat().st_mode & 0o777 == 0o600
     assert core.stat().st_blocks * 512 < 4 << 20
+
+
+@pytest.mark.parametrize("mode", ["write_null", "on_threads"])
+def test_the_first_process_of_a_pid_namespace_dies_of_its_fault(faults, mode):
+    crash = caught("unshare", "-Urpf", faults, mode, options=["--timeout", "60"])
+    assert (functions(crash)[0], crash["count"]) == ("write_null", 1)

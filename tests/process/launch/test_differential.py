@@ -170,6 +170,17 @@ key = os.read(keyboard, 1)
 termios.tcsetattr(keyboard, termios.TCSADRAIN, modes)
 print(f'<key {key.decode()}>')
 """
+# It reads keys as `vim -` does.
+EDITOR = """
+import os, select, termios, tty
+os.dup2(2, 0)
+modes = termios.tcgetattr(0)
+tty.setcbreak(0)
+print('<ready>')
+select.select([0], [], [])
+print(f'<key {os.read(0, 1).decode()}>')
+termios.tcsetattr(0, termios.TCSADRAIN, modes)
+"""
 CTRL_C, CTRL_Z, CTRL_BACKSLASH, ARROW_UP = "\x03", "\x1a", "\x1c", "\x1bOA"
 ASKS = python("print('<ready>'); print(f'<got {input()}>')")
 DIALOGUES = {
@@ -180,6 +191,7 @@ DIALOGUES = {
         "<True 80>",
     ),
     "pager": (python(PAGER), [("<ready>", "q")], "<key q>"),
+    "editor on a pipe": ("true | " + python(EDITOR), [("<ready>", "q")], "<key q>"),
     "curses": (python(CURSES), [("<ready>", "a" + ARROW_UP)], "<keys 97 259>"),
     "password": (
         python("import getpass; print('<length %d>' % len(getpass.getpass('<ready>')))"),
