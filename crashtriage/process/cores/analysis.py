@@ -48,6 +48,19 @@ def load_state(core: CoreFile, options: CoreOptions) -> ProcessState:
     return state
 
 
+def _shortcomings(core: CoreFile) -> Iterator[str]:
+    if core.size < core.full_size:
+        yield (
+            f"The core is truncated: {core.size:,} of {core.full_size:,} bytes. What is missing from this report was "
+            "in the lost part. Raise `ulimit -c` or systemd-coredump's ProcessSizeMax, or use `crashtriage run`."
+        )
+    if not core.executable_path:
+        yield (
+            "The core does not say which files were mapped, so its frames have no names. "
+            "`crashtriage run` needs no core."
+        )
+
+
 def analyse_core(file: BinaryIO, modified: float, options: CoreOptions, unwinder: Unwinder) -> Crash:
     core = CoreFile(file, modified)
     state = load_state(core, options)
@@ -61,17 +74,7 @@ def analyse_core(file: BinaryIO, modified: float, options: CoreOptions, unwinder
         time=timestamp(modified),
         command=state.arguments,
     )
-    if core.size < core.full_size:
-        crash.notes.append(
-            f"The core is truncated: {core.size:,} of {core.full_size:,} bytes. "
-            f"What is missing from this report was in "
-            "the lost part. Raise `ulimit -c` or systemd-coredump's ProcessSizeMax, or use `crashtriage run`."
-        )
-    if not core.executable_path:
-        crash.notes.append(
-            "The core does not say which files were mapped, so its frames have no names. "
-            "`crashtriage run` needs no core."
-        )
+    crash.notes += _shortcomings(core)
     # By descriptor, since an unpacked core has no name.
     threads = partial(core_threads, f"/proc/self/fd/{file.fileno()}")
     capture = Capture(state, crash).run(unwinder, threads)

@@ -4,33 +4,42 @@ By hand, since pyelftools takes 16 microseconds a symbol, which is 9 s for libto
 """
 
 import mmap
+import struct
+from collections.abc import Iterator
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from crashtriage.process.elf.parser import Section
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-_ENTRY = [("name", "<u4"), ("info", "u1"), ("other", "u1"), ("section", "<u2"), ("value", "<u8"), ("size", "<u8")]
-_ENTRY_SIZE = 24
+_ENTRY = struct.Struct("<IBxHQQ")
 _FUNCTION, _INDIRECT_FUNCTION, _LOCAL = 2, 10, 0
+_WORTH_NUMPY = 20_000  # symbols; a plain search of fewer takes less time than importing it
+_HIGHEST_ADDRESS = (1 << 64) - 1
+
+
+class _Symbol(NamedTuple):
+    name_at: int
+    binding_and_kind: int
+    section: int  # 0 for one that another file defines
+    address: int
+    size: int
 
 
 class SymbolTable:
     def __init__(self, data: mmap.mmap | bytes, table: Section, names: Section) -> None:
-        import numpy
-
         self._data = data
         self._names = names
-        content = memoryview(data)[table.offset : table.offset + table.size]
-        self._entries = numpy.frombuffer(content, numpy.dtype(_ENTRY), len(content) // _ENTRY_SIZE)
+        self._start = table.offset
+        self._count = len(memoryview(data)[table.offset : table.offset + table.size]) // _ENTRY.size
+        self._end = self._start + self._count * _ENTRY.size
+        # An entry is three words, of which these are the last two.
+        words = memoryview(data)[self._start : self._end].cast("Q") if self._count else memoryview(b"")
+        self._starts, self._sizes = words[1::3], words[2::3]
         self._addresses: dict[str, int | None] = {}
         self._functions: dict[int, str | None] = {}
-
-    @cached_property
-    def _extents(self) -> "tuple[NDArray[Any], NDArray[Any]]":
-        return self._entries["value"].copy(), self._entries["size"].copy()
 
     def function_at(self, address: int) -> str | None:
         """The function that covers an address. A nearby one would be a wrong name in a stripped library."""
@@ -40,32 +49,53 @@ class SymbolTable:
 
     def _public_name(self, address: int) -> str | None:
         """Of a function's aliases, that is the shortest exported one."""
-        starts, sizes = self._extents
-        # Unsigned wrap-around makes this one comparison; a stack needs too few look-ups to repay a sort.
-        covering = (starts.dtype.type(address % (1 << 64)) - starts < sizes).nonzero()[0]
         aliases = []
-        for name_index, info, *_ in self._entries[covering].tolist():
-            binding, kind = divmod(info, 16)
+        for symbol in map(self._symbol, self._covering(address)):
+            binding, kind = divmod(symbol.binding_and_kind, 16)
             if kind in (_FUNCTION, _INDIRECT_FUNCTION):
-                name = self._name(name_index)
+                name = self._name(symbol)
                 aliases.append((binding == _LOCAL, len(name), name))
         return min(aliases)[-1] if aliases else None
 
+    def _covering(self, address: int) -> list[int]:
+        """A stack needs too few look-ups to repay a sort."""
+        if self._count < _WORTH_NUMPY:
+            extents = enumerate(zip(self._starts, self._sizes, strict=True))
+            return [index for index, (start, size) in extents if start <= address < start + size]
+        starts, sizes = self._arrays
+        # Unsigned wrap-around makes this one comparison.
+        return list((starts.dtype.type(address & _HIGHEST_ADDRESS) - starts < sizes).nonzero()[0].tolist())
+
+    @cached_property
+    def _arrays(self) -> "tuple[NDArray[Any], NDArray[Any]]":
+        import numpy
+
+        return numpy.array(self._starts), numpy.array(self._sizes)
+
     def address_of(self, name: str) -> int | None:
         if name not in self._addresses:
-            self._addresses[name] = self._search(name.encode() + b"\0")
+            self._addresses[name] = next((symbol.address for symbol in self._named(name) if symbol.section), None)
         return self._addresses[name]
 
-    def _search(self, needle: bytes) -> int | None:
-        start, end = self._names.offset, self._names.offset + self._names.size
-        position = self._data.find(needle, start, end)
-        while position >= 0:
-            for entry in self._entries[self._entries["name"] == position - start]:
-                if entry["section"]:
-                    return int(entry["value"])
-            position = self._data.find(needle, position + 1, end)
-        return None
+    def _named(self, name: str) -> Iterator[_Symbol]:
+        names = self._names
+        for position in self._occurrences(name.encode() + b"\0", names.offset, names.offset + names.size):
+            name_at = (position - names.offset).to_bytes(4, "little")
+            for entry in self._occurrences(name_at, self._start, self._end):
+                index, inside = divmod(entry - self._start, _ENTRY.size)
+                if inside == 0:
+                    yield self._symbol(index)
 
-    def _name(self, index: int) -> str:
-        start = self._names.offset + index
-        return self._data[start : self._data.find(b"\0", start)].partition(b"@")[0].decode(errors="replace")
+    def _occurrences(self, needle: bytes, start: int, end: int) -> Iterator[int]:
+        end = min(end, len(self._data))
+        while start < end and (start := self._data.find(needle, start, end)) >= 0:
+            yield start
+            start += 1
+
+    def _symbol(self, index: int) -> _Symbol:
+        return _Symbol(*_ENTRY.unpack_from(self._data, self._start + index * _ENTRY.size))
+
+    def _name(self, symbol: _Symbol) -> str:
+        start = self._names.offset + symbol.name_at
+        versioned = self._data[start : self._data.find(b"\0", start)]  # memcpy@@GLIBC_2.14
+        return versioned.partition(b"@")[0].decode(errors="replace")
