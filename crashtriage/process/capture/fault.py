@@ -20,8 +20,10 @@ _FAULT_CODES: dict[int, tuple[str, ...]] = {
     signal.SIGFPE: ("FPE_INTDIV", "FPE_INTOVF", "FPE_FLTDIV", "FPE_FLTOVF", "FPE_FLTUND", "FPE_FLTRES", "FPE_FLTINV"),
     signal.SIGILL: ("ILL_ILLOPC", "ILL_ILLOPN", "ILL_ILLADR", "ILL_ILLTRP", "ILL_PRVOPC"),
 }
+# How a program signals itself: abort, __GI_raise, __pthread_kill_implementation.
 _RAISES = re.compile(r"_*(GI_+)?(raise|gsignal|kill|pthread_kill\w*|abort)")
 _PAGE_FAULT = 14
+_SEGV_MAPERR, _SEGV_ACCERR = 1, 2
 _NULL_REACH = _STACK_REACH = 64 << 10
 _LARGEST_FRAME = 16 << 20
 
@@ -35,27 +37,26 @@ class FirstSignal:
 
 def find_origin(state: ProcessState, stack: list[Unwound]) -> FirstSignal:
     """A crash handler that raises the signal again is part of the same crash, and not its cause."""
-    last, registers, architecture = state.signal, state.threads[0].registers, state.architecture
-    if last is None or last.is_fault:
-        return FirstSignal(last, registers)
-    trampoline = next((index for index, entry in enumerate(stack[:-1]) if entry.function == SIGNAL_FRAME), -1)
-    interrupted = stack[trampoline + 1].frame.address if stack else None
-    if state.handled and state.handled[1][architecture.pc] == interrupted:
+    last = state.signal
+    as_it_ended = FirstSignal(last, state.threads[0].registers)
+    if last is None or last.is_fault or not stack:
+        return as_it_ended
+    # Where the interrupted code starts: after the signal frame, or at the top once the handler has returned.
+    first = next((index + 1 for index, entry in enumerate(stack[:-1]) if entry.function == SIGNAL_FRAME), 0)
+    in_handler, interrupted = first > 0, stack[first]
+    if state.handled:
+        handled, registers = state.handled
         # Outside a handler, two different signals sent from one place are just two calls of `kill`.
-        handled = state.handled[0]
-        if trampoline >= 0 or handled.is_fault or handled.number == last.number:
-            return FirstSignal(*state.handled, trampoline + 1)
-    if trampoline < 0:
-        return FirstSignal(last, registers)
-    following = stack[trampoline + 1 : trampoline + 4]
-    if last.number not in FAULT_SIGNALS and not any(_RAISES.fullmatch(entry.function or "") for entry in following):
-        return FirstSignal(last, registers)
-    recovered = following[0].registers()
-    return FirstSignal(
-        _from_signal_frame(state, stack[trampoline], last),
-        recovered | {architecture.pc: interrupted or 0},
-        trampoline + 1,
-    )
+        is_same_crash = in_handler or handled.is_fault or handled.number == last.number
+        if is_same_crash and registers[state.architecture.pc] == interrupted.frame.address:
+            return FirstSignal(handled, registers, first)
+    if not in_handler:
+        return as_it_ended
+    was_raised = any(_RAISES.fullmatch(entry.function or "") for entry in stack[first : first + 3])
+    if last.number not in FAULT_SIGNALS and not was_raised:
+        return as_it_ended
+    registers = interrupted.registers() | {state.architecture.pc: interrupted.frame.address or 0}
+    return FirstSignal(_from_signal_frame(state, stack[first - 1], last), registers, first)
 
 
 def _from_signal_frame(state: ProcessState, trampoline: Unwound, last: SignalInfo) -> SignalInfo:
@@ -69,7 +70,7 @@ def _from_signal_frame(state: ProcessState, trampoline: Unwound, last: SignalInf
         address = word(state.architecture.signal_frame_fault_offset)
     except Unreadable:
         return last
-    return SignalInfo(last.number, 2 if state.space.mapping_at(address) else 1, address)
+    return SignalInfo(last.number, _SEGV_ACCERR if state.space.mapping_at(address) else _SEGV_MAPERR, address)
 
 
 def describe_fault(state: ProcessState, origin: FirstSignal) -> Fault:
@@ -79,9 +80,9 @@ def describe_fault(state: ProcessState, origin: FirstSignal) -> Fault:
     # A general protection fault, as on a poisoned pointer, reports address 0 without meaning it.
     if not info.is_fault or info.code == SI_KERNEL:
         return Fault(code=_SENT_CODES.get(info.code))
-    codes = _FAULT_CODES[info.number]
+    code_names = dict(enumerate(_FAULT_CODES[info.number], start=1))
     category = _category(state, info, origin.registers) if info.number == signal.SIGSEGV else None
-    fault = Fault(info.address, codes[info.code - 1] if info.code <= len(codes) else None, category)
+    fault = Fault(info.address, code_names.get(info.code), category)
     if fault.code == "FPE_INTDIV":
         fault.division = explain_division(origin.registers, None if _is_closed(state, info.address) else state.space)
     if fault.code == "BUS_ADRERR":
@@ -115,4 +116,4 @@ def _category(state: ProcessState, info: SignalInfo, registers: dict[str, int]) 
     stack = state.space.stack_mapping(pointer)
     if stack and stack.start - _LARGEST_FRAME < pointer - _STACK_REACH <= address < stack.start:
         return FaultCategory.STACK_OVERFLOW
-    return FaultCategory.UNMAPPED if info.code == 1 else FaultCategory.PROTECTED
+    return FaultCategory.UNMAPPED if info.code == _SEGV_MAPERR else FaultCategory.PROTECTED
