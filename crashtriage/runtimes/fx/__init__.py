@@ -1,0 +1,1 @@
+"""torch.fx: the graphs of export, tracing and Dynamo, which an Interpreter or generated code runs."""
