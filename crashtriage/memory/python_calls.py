@@ -99,9 +99,9 @@ def calls_of(heap: Heap, thread_pointer: int) -> list[Call]:
     """The innermost calls of one thread, innermost first."""
     layout = _LAYOUTS[heap.minor]
     for state in _thread_states(heap):
-        if 0 <= thread_pointer - heap.reader.word(state + layout.thread_id) < _THREAD_RECORD:
-            if calls := list(_calls(heap, state)):
-                return calls
+        is_that_thread = 0 <= thread_pointer - heap.reader.word(state + layout.thread_id) < _THREAD_RECORD
+        if is_that_thread and (calls := list(_calls(heap, state))):
+            return calls
     return []
 
 

@@ -145,11 +145,12 @@ class Node:
     name: str | None = None  # the graph's own name for the node, the layer or the generated kernel
     module: str | None = None  # the path of the nn.Module that made it: blocks.5
     suspected: bool = False  # it was only found near the crash, and no experiment has confirmed it
+    other_sources: list[str] = field(default_factory=list)  # further lines of the model that went into a kernel
 
 
 @dataclass
 class Segment:
-    """A Torch-TensorRT `SegmentedBlock`."""
+    """The part of a graph that Torch-TensorRT works on: a `SegmentedBlock`, or a partition of the Dynamo frontend."""
 
     id: int | None = None
     target: str | None = None  # Torch or TensorRT
@@ -160,6 +161,8 @@ class Segment:
     outputs: list[str] = field(default_factory=list)
     shapes: dict[str, list[list[int]]] = field(default_factory=dict)  # by min, opt and max
     ir: str | None = None  # the failing node is marked, and long graphs are cut around it
+    name: str | None = None  # a partition has this in place of an id: _run_on_acc_0
+    operators: list[str] = field(default_factory=list)  # each once, in the order of first use
 
     def counts(self) -> str:
         known = ((self.node_count, "node"), (self.input_count, "input"), (self.output_count, "output"))

@@ -96,6 +96,7 @@ class Runtime(Rule):
     tracker: TrackerRule | None = None
     throwers: tuple[str, ...] = ()  # patterns found in the names of functions that throw or give up for their caller
     single_libraries: tuple[str, ...] = ()  # patterns for libraries that a process must not load two copies of
+    generated_files: tuple[str, ...] = ()  # patterns for the whole path of Python code that it writes and runs
     product: tuple[Product, ...] = ()
     component: tuple[ComponentRule, ...] = ()
     phase: tuple[PhaseRule, ...] = ()
@@ -116,6 +117,7 @@ PHASE_RULES = _ranked(lambda runtime: runtime.phase)
 PRODUCTS = _ranked(lambda runtime: runtime.product)
 TRACKERS = _ranked(lambda runtime: [runtime.tracker] if runtime.tracker else [])
 THROWERS = tuple(pattern for runtime in RUNTIMES.values() for pattern in runtime.throwers)
+GENERATED_FILES = tuple(pattern for runtime in RUNTIMES.values() for pattern in runtime.generated_files)
 SINGLE_LIBRARIES = tuple(pattern for runtime in RUNTIMES.values() for pattern in runtime.single_libraries)
 
 
