@@ -153,14 +153,16 @@ class Capture:
         mark_own_code(crash, modules, self._variables)
 
     def _note_libraries(self) -> None:
-        crash = self.crash
-        on_stack = {frame.module for frame in crash.frames}
+        on_stack = {frame.module for frame in self.crash.frames}
+        on_any_stack = on_stack | {frame.module for thread in self.crash.other_threads for frame in thread.frames}
         for problem, description in _LIBRARY_PROBLEMS.items():
-            modules = [module for module in self._state.space.modules if module.problem == problem]
-            names = [module.name for module in sorted(modules, key=lambda module: module.name not in on_stack)]
-            if names:
-                more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
-                crash.notes.append(
-                    f"Libraries {description}: {', '.join(names[:_MOST_NAMED])}{more}. Their frames have no names, "
-                    "and callers beyond them may be lost. Point `analyze --sysroot` or `--exe` at the original files."
-                )
+            names = [module.name for module in self._state.space.modules if module.problem == problem]
+            # Installing a wheel again leaves some libraries unverified, which costs nothing if they were not running.
+            if not names or (problem == Problem.UNVERIFIED and on_any_stack.isdisjoint(names)):
+                continue
+            names.sort(key=lambda name: name not in on_stack)
+            more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
+            self.crash.notes.append(
+                f"Libraries {description}: {', '.join(names[:_MOST_NAMED])}{more}. Their frames have no names, "
+                "and callers beyond them may be lost. Point `analyze --sysroot` or `--exe` at the original files."
+            )
