@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from functools import cache
 
 from crashtriage.model.case import Case
-from crashtriage.model.crash import Crash
+from crashtriage.model.crash import Crash, Node
 from crashtriage.rules.folders import runtime_modules
 from crashtriage.signature.stackless import failure_text, user_frame
 
@@ -28,7 +28,12 @@ def _any_error(case: Case) -> list[str]:
 
 def _model_line(case: Case) -> str | None:
     node = case.crash.node
-    return os.path.basename(node.source) if node and node.source else None
+    return os.path.basename(node.source) if node and node.source and not node.suspected else None
+
+
+def _suspected_node(case: Case) -> str | None:
+    node = case.crash.node
+    return node.name or node.kind if node and node.suspected else None
 
 
 def _caller(case: Case) -> str | None:
@@ -56,6 +61,7 @@ _COMMON_FACTS: dict[str, Fact] = {
     "step": lambda case: case.crash.activity.step,
     "operators": _operators,  # of the layers being worked on, sorted: "Greater PRelu ReduceMean"
     "model_line": _model_line,  # model.py:12
+    "suspected_node": _suspected_node,  # its name; the facts under `node` are unknown for a mere suspect
     "caller": _caller,  # the user's line that called in
 }
 # A condition on one of these needs the whole value, since "torch" is also part of "torch-jit".
@@ -90,6 +96,8 @@ class Facts(dict[str, str]):
 
 def _field(value: object, path: str) -> object:
     for name in path.split("."):
+        if isinstance(value, Node) and value.suspected:
+            return None
         if value is not None:
             value = value.get(name) if isinstance(value, dict) else getattr(value, name, None)
     return value

@@ -4,17 +4,35 @@ import re
 
 from crashtriage.common.markup import code, counted, prose
 from crashtriage.model.case import Case, History, KnownMatch
-from crashtriage.model.crash import Crash, Node
+from crashtriage.model.crash import Crash, Node, TensorInfo
 from crashtriage.rules.runtime import PRODUCTS
 
+_MOST_TENSORS = 8
 _PLAIN_LINK = re.compile(r"https?://[\w./#?=&%-]+")
 _OF_INTEREST = re.compile(r"lib(torch|c10|nv|tensorrt|cu[a-z]|onnx|stdc\+\+|nccl|[gi]omp|python)")
 
 
 def tensors(node: Node) -> str:
-    return ", ".join(
-        code(f"{tensor.name}: {tensor.dtype}{tensor.shape or []} on {tensor.device}") for tensor in node.tensors[:8]
-    )
+    """Those with a problem come first."""
+    ordered = sorted(node.tensors, key=lambda tensor: not tensor.problem)
+    return ", ".join(map(_tensor, ordered[:_MOST_TENSORS]))
+
+
+def _tensor(tensor: TensorInfo) -> str:
+    text = f"{tensor.dtype}{tensor.shape or []} on {tensor.device}"
+    if tensor.name:
+        text = f"{tensor.name}: {text}"
+    return f"{code(text)} ({prose(tensor.problem)})" if tensor.problem else code(text)
+
+
+def node_summary(node: Node) -> str:
+    """A named node by its name, operator and module, and any other by its line of IR."""
+    summary = f"{code(node.name, 160)}, {code(node.kind, 160)}" if node.name else code(node.ir or node.kind)
+    if node.module:
+        summary += f", in module {code(node.module, 120)}"
+    if node.suspected:
+        summary += " (only a suspicion: it was found in memory near the crash)"
+    return summary
 
 
 def seen(case: Case) -> str:

@@ -120,9 +120,10 @@ def _failure(crash: Crash) -> Iterator[str]:
 
 def _work(case: Case) -> Iterator[str]:
     crash = case.crash
-    if crash.node:
+    if crash.node and not crash.node.suspected:
+        name = f" {code(crash.node.name, 160)}," if crash.node.name else ""
         source = f", from {code(os.path.basename(crash.node.source))}" if crash.node.source else ""
-        yield f"The node at hand was {code(crash.node.kind)}{source}."
+        yield f"The node at hand was{name} {code(crash.node.kind)}{source}."
     elif work := work_in_progress(crash):
         yield f"When the log ends, {work}."
     if crash.segment:

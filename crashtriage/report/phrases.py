@@ -2,7 +2,7 @@
 
 from crashtriage.common.markup import code
 from crashtriage.model.crash import Crash, Layer, Segment
-from crashtriage.model.enums import FaultCategory, Phase
+from crashtriage.model.enums import Division, FaultCategory, Phase
 
 _FAULTS = {
     FaultCategory.NULL: "through a null pointer",
@@ -14,6 +14,10 @@ _FAULTS = {
 _CODES = {
     "SI_KERNEL": "on a general protection fault, which usually means a corrupt pointer",
     "SI_USER": "sent with kill()",
+}
+_DIVISIONS = {
+    Division.BY_ZERO: "in an integer division by zero",
+    Division.OVERFLOW: "in a division of the smallest integer by -1",
 }
 _MOST_LAYERS = 12
 
@@ -65,6 +69,10 @@ def fault_sentence(crash: Crash) -> str | None:
     if fault.category:
         preposition = "to" if fault.category == FaultCategory.WILD_JUMP else "at"
         return f"{_FAULTS[fault.category]} {preposition} {address}" if address else _FAULTS[fault.category]
+    if fault.division:
+        return _DIVISIONS[fault.division]
+    if fault.file:
+        return f"in the mapped file {code(fault.file)}"
     if fault.code in _CODES:
         return _CODES[fault.code]
     if address is None:

@@ -49,23 +49,28 @@ def _failure(case: Case) -> Rows:
         yield "Mismatch", shortened(mismatch, 200)
     yield "Memory", crash.out_of_memory
     if not case.diagnosis.hidden_in:
-        yield "Fault", fault_sentence(crash)
+        yield "Fault", plain(fault_sentence(crash) or "")
 
 
 def _model(crash: Crash) -> Rows:
     if node := crash.node:
-        yield "Node", shortened(node.ir or node.kind, 160)
+        yield "Node", shortened(plain(facts.node_summary(node)), 240)
         if node.source:
             yield "Source", shortened(f"{os.path.basename(node.source)}  {node.source_text or ''}", 160).strip()
         yield "Tensors", plain(facts.tensors(node))
-    elif work := work_in_progress(crash):
-        yield "Last work", plain(work.removeprefix("it was "))
-    elif crash.activity.line:
-        yield "Last work", shortened(crash.activity.line, 160)
+    if node is None or node.suspected:
+        yield "Last work", _last_work(crash)
     if crash.segment:
         yield "Segment", segment_summary(crash.segment)
     if caller := user_frame(crash):
         yield "Called from", f"{os.path.basename(caller.file)}:{caller.line} in {caller.function}"
+    yield "Test", shortened(crash.test or "", 240)
+
+
+def _last_work(crash: Crash) -> str:
+    if work := work_in_progress(crash):
+        return plain(work.removeprefix("it was "))
+    return shortened(crash.activity.line or "", 160)
 
 
 def _conclusions(case: Case, narrative: Narrative) -> Rows:

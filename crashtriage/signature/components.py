@@ -6,6 +6,7 @@ from crashtriage.model.crash import Crash
 from crashtriage.model.enums import Component, Phase
 from crashtriage.rules.runtime import COMPONENT_RULES, PHASE_RULES, ComponentRule, is_one_of
 from crashtriage.signature.names import module_stem
+from crashtriage.signature.own_code import own_library
 from crashtriage.signature.stack import StackReading
 from crashtriage.signature.stackless import failure_text
 
@@ -14,6 +15,8 @@ def find_component(crash: Crash, stack: StackReading) -> Component:
     for rule in COMPONENT_RULES:
         if (crash.signal or "").startswith(rule.signals):
             return rule.name
+    if own_library(crash, stack.blame):
+        return Component.OTHER
     if found := _from_the_stack(stack):
         named = None if stack.blame.function else _named_in_failure(crash)
         return named.name if named and named.inside == found else found

@@ -66,7 +66,8 @@ def _exception(crash: Crash) -> Evidence | None:
         return None
     if "nullptr failed" in thrown.message or (crash.kind == Kind.CRASH and crash.signal not in (None, "SIGABRT")):
         return None
-    place = [crash.node.kind] if crash.node else [_python_token(frame) for frame in crash.python_frames[:1]]
+    node = crash.node
+    place = [node.kind] if node and not node.suspected else [_python_token(frame) for frame in crash.python_frames[:1]]
     return Evidence(ERROR, [generalised(thrown.message), thrown.type or "", *place], thrown.message.partition("\n")[0])
 
 

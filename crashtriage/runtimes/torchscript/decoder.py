@@ -7,7 +7,7 @@ from crashtriage.runtimes.torchscript.findings import examine
 
 
 def decode(scene: Scene) -> None:
-    findings = examine(scene.new_reader(), scene.stack)
+    findings = examine(scene.new_reader(), scene.stack, scene.crash.fault.address)
     if findings.node:
         scene.offer_node(findings.node, findings.depth)
     if findings.segment:

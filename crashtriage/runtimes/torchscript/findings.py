@@ -23,7 +23,7 @@ class Findings:
     unreadable: list[str] = field(default_factory=list)  # what the stack shows to exist, but failed validation
 
 
-def examine(reader: Reader, frames: Sequence[StackFrame]) -> Findings:
+def examine(reader: Reader, frames: Sequence[StackFrame], fault_address: int | None = None) -> Findings:
     findings, ir = Findings(), Ir(reader)
     running, converting = interpreter.interpreter_frames(frames), converter_frame(frames)
     node = original = 0
@@ -47,5 +47,7 @@ def examine(reader: Reader, frames: Sequence[StackFrame]) -> Findings:
         if any("SegmentedBlock" in (frame.function or "") for frame in frames):
             findings.unreadable.append("segment")
     if running and findings.node:
-        findings.node.tensors = attempt(lambda: interpreter.operands(ir, node, running, original or node), [])
+        findings.node.tensors = attempt(
+            lambda: interpreter.operands(ir, node, running, original or node, fault_address), []
+        )
     return findings

@@ -61,7 +61,9 @@ def _node_of_last_call(reader: Reader, calls: int) -> int:
     return first_valid(node_at, slots(code, 32, 160))
 
 
-def operands(ir: Ir, node: int, frames: Sequence[StackFrame], named_like: int) -> list[TensorInfo]:
+def operands(
+    ir: Ir, node: int, frames: Sequence[StackFrame], named_like: int, fault_address: int | None
+) -> list[TensorInfo]:
     """An operator's arguments stay on top of the interpreter's stack until it returns."""
     reader = ir.reader
     held = _held(reader, frames)
@@ -87,6 +89,6 @@ def operands(ir: Ir, node: int, frames: Sequence[StackFrame], named_like: int) -
     require(len(readings) == 1)
     tensors = []
     for index, implementation in readings.pop():
-        tensors.append(tensor_at(reader, implementation))
+        tensors.append(tensor_at(reader, implementation, fault_address))
         tensors[-1].name = names[index]
     return tensors
