@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import partial
 from typing import Callable
 
 from crashtriage.memory.python_objects import PyObject
@@ -23,9 +22,13 @@ def describe_node(node: PyObject) -> Node:
     described.ir = attempt(lambda: line_of(node), None)
     described.module = attempt(lambda: _module(node), None)
     origins.add_source(described, attempt(lambda: origins.model_places(node["meta"].table()["stack_trace"].text()), []))
-    for relation in ("_input_nodes", "users"):
-        described.neighbours += valid(line_of, attempt(partial(related, node, relation, _MOST_NEIGHBOURS), []))
+    described.neighbours = attempt(lambda: _neighbours(node), [])
     return described
+
+
+def _neighbours(node: PyObject) -> list[str]:
+    others = [*related(node, "_input_nodes", _MOST_NEIGHBOURS), *related(node, "users", _MOST_NEIGHBOURS)]
+    return list(valid(line_of, others))
 
 
 def related(node: PyObject, relation: str, most: int) -> list[PyObject]:

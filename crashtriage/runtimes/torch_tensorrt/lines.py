@@ -2,6 +2,8 @@
 
 from crashtriage.model.crash import Crash, Layer, Node
 from crashtriage.model.enums import NodeRuntime
+from crashtriage.runtimes.torch_tensorrt.dynamo_log import add_partition
+from crashtriage.runtimes.torch_tensorrt.node_names import split_node_name
 from crashtriage.runtimes.torch_tensorrt.segment_dump import STACK_PARSERS, segment_in
 from crashtriage.runtimes.torch_tensorrt.settings import add_context
 from crashtriage.runtimes.torchscript.lines import node_in
@@ -16,14 +18,18 @@ _FX_NODE = lazy(r"Converting node (\S+) \(kind: ([\w.]+)")  # Converting node /e
 
 def _read_node(progress: Progress, line: str, earlier: list[str]) -> None:
     match = _FX_NODE.search(line)
-    node = Node(match[2], match[1], runtime=NodeRuntime.FX) if match else node_in(line)
-    if node:
+    if match:
+        module, name = split_node_name(match[1])
+        progress.node = Node(match[2], runtime=NodeRuntime.FX, name=name, module=module)
+        progress.activity.layer_groups = [[Layer(match[1], match[2])]]
+    elif node := node_in(line):
         progress.node = node
         progress.activity.layer_groups = [[Layer(node.ir or node.kind, node.kind)]]
 
 
 def amend(crash: Crash, around: Surroundings) -> None:
     crash.segment = crash.segment or segment_in(around.text)
+    add_partition(crash, around)
 
 
 STEP_READERS = {"torch node": _read_node}

@@ -1,0 +1,45 @@
+"""What a `torch.fx.Graph` holds, at a cost that does not grow with it."""
+
+from __future__ import annotations
+
+from itertools import islice
+from typing import Iterator
+
+from crashtriage.memory.python_objects import PyObject
+from crashtriage.memory.reader import valid
+from crashtriage.model.crash import FAILING_MARK
+from crashtriage.runtimes.fx.nodes import CALLS, kind_of, line_of
+from crashtriage.runtimes.fx.values import function_name
+
+_MOST_WALKED, _MOST_OPERATORS, _CONTEXT_LINES = 300, 200, 15
+
+
+def walk(start: PyObject, link: str = "_next") -> Iterator[PyObject]:
+    """The nodes after `start`, or with `_prev` those before it. They form a ring with the graph's `_root`."""
+    node = start[link]
+    for _ in range(_MOST_WALKED):
+        if node["op"].text() == "root":
+            return
+        yield node
+        node = node[link]
+
+
+def operators(graph: PyObject) -> list[str]:
+    index = graph.get("_find_nodes_lookup_table")
+    if index is None:  # before torch 2.4
+        return list(dict.fromkeys(kind_of(node) for node in walk(graph["_root"]) if node["op"].text() in CALLS))
+    groups = [key for key, nodes in index["table"].table().items(_MOST_OPERATORS) if nodes.length()]
+    return [function_name(key.item(1)) for key in groups if key.item(0).text() == "call_function"]
+
+
+def listing(graph: PyObject, failing: PyObject | None) -> str:
+    """The lines around the failing node, or with none, the first ones."""
+    if failing is None:
+        return "\n".join(_lines(walk(graph["_root"]), 2 * _CONTEXT_LINES))
+    before, after = _lines(walk(failing, "_prev"), _CONTEXT_LINES), _lines(walk(failing), _CONTEXT_LINES)
+    return "\n".join([*reversed(before), line_of(failing) + FAILING_MARK, *after])
+
+
+def _lines(nodes: Iterator[PyObject], most: int) -> list[str]:
+    lines = list(valid(line_of, islice(nodes, most)))
+    return lines if next(nodes, None) is None else [*lines, "..."]
