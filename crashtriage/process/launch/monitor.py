@@ -182,10 +182,11 @@ class _Server:
     def run(self) -> NoReturn:
         while True:
             self._watcher.step(IDLE)
-            while self._channel.is_ready():
-                self._obey(self._channel.receive())
+            # A step comes between a request to wake and this, so that the watcher has seen the stop.
             if self._wake_at is not None and (not self._watcher.is_stopped() or time.monotonic() >= self._wake_at):
                 os.kill(self._supervisor, signal.SIGCONT)
+            while self._channel.is_ready():
+                self._obey(self._channel.receive())
 
     def _obey(self, message: object) -> None:
         match message:

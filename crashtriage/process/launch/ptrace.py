@@ -70,12 +70,16 @@ def _register_set(thread: int, kind: int, size: int) -> bytes:
     return buffer.raw
 
 
-def refusal_advice(error: str) -> str:
+def yama_scope() -> int:
     try:
         with open("/proc/sys/kernel/yama/ptrace_scope") as file:
-            scope = int(file.read())
+            return int(file.read())
     except OSError:
-        scope = 0
+        return 0
+
+
+def refusal_advice(error: str) -> str:
+    scope = yama_scope()
     if scope >= 2:
         cure = f"kernel.yama.ptrace_scope is {scope}: ask for `sysctl kernel.yama.ptrace_scope=1`"
         if scope == 3:

@@ -64,7 +64,7 @@ class Relay:
         """A traced process is about to get this signal."""
         if number == signal.SIGWINCH:
             self._copy_window_size()
-        if not to_program:
+        if not to_program or number == signal.SIGCONT:  # it may have stopped again since the last one
             return
         if self._sent[number]:
             self._sent[number] -= 1

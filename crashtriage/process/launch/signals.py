@@ -27,6 +27,7 @@ class Catcher:
         self._queue = SignalQueue(numbers | {signal.SIGCHLD})
         self._last_look = time.monotonic()
         self._closed = False
+        self._ending = {number for number in ENDING if signal.getsignal(number) is not signal.SIG_IGN}  # as by nohup
         self.original_mask = self._queue.original_mask
         self.interrupted = False
         self.own_processes = {os.getpid()}
@@ -36,7 +37,7 @@ class Catcher:
         arrivals = self._queue.wait(timeout, channel)
         received = [Received(entry.number, self._last_look) for entry in arrivals if self._is_for_program(entry)]
         self._last_look = time.monotonic()
-        self.interrupted |= any(entry.number in ENDING for entry in received)
+        self.interrupted |= any(entry.number in self._ending for entry in received)
         return received
 
     def _is_for_program(self, arrival: Arrival) -> bool:

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING
 
 from crashtriage.model.crash import Crash
 from crashtriage.model.enums import Origin
-from crashtriage.process.launch import procfs, signals
+from crashtriage.process.launch import procfs, ptrace, signals
 from crashtriage.process.launch.child import Child
 from crashtriage.process.launch.monitor import Monitor
 from crashtriage.process.launch.options import TIMED_OUT, Launch, Outcome
@@ -75,7 +75,9 @@ class _Supervisor:
         self._monitor = cleanup.enter_context(closing(Monitor(launch, self._child.pid, self._output.terminals)))
         self._signals.own_processes.add(self._monitor.pid)
         launch.notes += self._monitor.notes
-        self._orphans = cleanup.enter_context(closing(Orphans(adopt=launch.trial or launch.timeout is not None)))
+        # Orphans are adopted to be ended, or to be read: Yama lets us read only our descendants.
+        adopt = launch.trial or launch.timeout is not None or (launch.trace and ptrace.yama_scope() == 1)
+        self._orphans = cleanup.enter_context(closing(Orphans(adopt)))
 
     @cached_property
     def _unwinder(self) -> "Unwinder":

@@ -12,8 +12,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from crashtriage.process.elf.architecture import host_architecture
-from crashtriage.process.elf.process_state import CRASH_SIGNALS, FAULT_SIGNALS, SignalInfo, ThreadState
+from crashtriage.process.elf.process_state import CRASH_SIGNALS, FAULT_SIGNALS, ThreadState
 from crashtriage.process.launch import procfs, ptrace
+from crashtriage.process.launch.culprit import with_culprit_first
 from crashtriage.process.launch.watcher import (
     IDLE,
     Identity,
@@ -28,7 +29,6 @@ _HOLD_PATIENCE = 2.0  # a thread that is stuck in a driver call never stops
 _BURST = 0.0003  # stops come in bursts, and polling through one costs the program less than waking up for each
 _ANY_EVENT = os.WNOHANG | ptrace.WAIT_ALL
 _MOST_HUNG = 16
-_KILLED_BY_SECCOMP = "3"  # SECCOMP_MODE_DEAD, in /proc/PID/status
 
 _Stops = dict[int, int]  # the wait status of each thread
 
@@ -130,12 +130,12 @@ class Tracer(Watcher):
         if pid in self._settled:
             self._child_crashes.add((int(fields.get("PPid", 0)), number))
             return False
-        threads = procfs.threads(pid)
-        stops = self._hold([other for other in threads if other != thread])
-        # seccomp can also kill one thread, and leave the others running.
+        others = [other for other in procfs.threads(pid) if other != thread]
+        # The others are dying too, and interrupting one would cut the kernel's core short. But seccomp may spare them.
+        stops = self._hold(others, interrupt=number == signal.SIGSYS)
         survives = number == signal.SIGSYS and any(stop >> 16 == ptrace.EVENT_STOP for stop in stops.values())
-        crashed = self._describe(pid, _registers(threads), number)
-        if survives or self._is_echo(crashed, int(fields.get("PPid", 0)), number):
+        crashed = None if survives else self._describe(pid, number)
+        if crashed is None or self._is_echo(crashed, int(fields.get("PPid", 0)), number):
             self._deferred += stops.items()
             return False
         self._settled.add(pid)
@@ -151,12 +151,14 @@ class Tracer(Watcher):
         if not fields.get("NStgid", "").endswith("\t1") or not procfs.takes_default_action(thread, number):
             return False
         pid = int(fields["Tgid"])
-        threads = procfs.threads(pid)
-        self._hold([other for other in threads if other != thread])  # these stay stopped until they are killed
+        self._hold([other for other in procfs.threads(pid) if other != thread])  # they stay so until they are killed
+        crashed = self._describe(pid, number)
+        if crashed is None:
+            return False
         self._settled.add(pid)
         self._child_crashes.add((int(fields["PPid"]), number))
         self._held[pid], self._unkillable[pid] = {}, thread
-        self.report(self._describe(pid, _registers(threads), number))
+        self.report(crashed)
         return True
 
     def _is_echo(self, crashed: StoppedProcess, parent: int, number: int) -> bool:
@@ -165,34 +167,25 @@ class Tracer(Watcher):
         was_sent = crashed.signal is not None and crashed.signal.code <= 0
         return was_sent and len(crashed.threads) == 1 and (crashed.pid, number) in self._child_crashes
 
-    def _describe(self, pid: int, threads: dict[int, ThreadState], number: int) -> StoppedProcess:
-        """The thread to blame is the first that got the signal and has not moved since."""
-        architecture = host_architecture()
-        for thread, history in self._signals.items():
-            if thread not in threads or history.last is None:
-                continue
-            info, registers = history.last
-            now = threads[thread].registers
-            if info.number == number and all(
-                now[name] == registers[name] for name in (architecture.pc, architecture.sp)
-            ):
-                del threads[thread]
-                return StoppedProcess(pid, [ThreadState(thread, registers), *threads.values()], info, history.handled)
-        # seccomp kills with no signal that a tracer could see, and marks the thread that made the call.
-        ordered = sorted(threads, key=lambda thread: procfs.status(thread).get("Seccomp") != _KILLED_BY_SECCOMP)
-        return StoppedProcess(pid, [threads[thread] for thread in ordered], SignalInfo(number))
+    def _describe(self, pid: int, number: int) -> StoppedProcess | None:
+        threads = procfs.threads(pid)
+        stopped = _registers(threads)
+        busy = [thread for thread in threads if thread not in stopped and procfs.state(thread) != "Z"]
+        return with_culprit_first(pid, number, stopped, busy, self._signals)
 
     def release(self, pid: int) -> None:
         self._deferred += self._held.pop(pid).items()
         if thread := self._unkillable.pop(pid, None):
             ptrace.detach(thread)  # it faults once more, and dies
 
-    def _hold(self, threads: list[int]) -> _Stops:
+    def _hold(self, threads: list[int], interrupt: bool = True) -> _Stops:
         """The threads stay stopped until their stops are dealt with."""
         wanted = set(threads)
         stops = {thread: status for thread, status in self._deferred if thread in wanted}
         self._deferred = deque(entry for entry in self._deferred if entry[0] not in wanted)
-        waiting = {thread for thread in threads if thread not in stops and ptrace.interrupt(thread)}
+        waiting = wanted - stops.keys()
+        if interrupt:
+            waiting = set(filter(ptrace.interrupt, waiting))
         deadline = time.monotonic() + _HOLD_PATIENCE
         while waiting and time.monotonic() < deadline:
             for thread in list(waiting):
@@ -200,11 +193,16 @@ class Tracer(Watcher):
                     found, status = os.waitpid(thread, _ANY_EVENT)
                     if found:
                         stops[thread] = status
-                    elif procfs.state(thread) != "Z":
+                    elif self._may_yet_stop(thread):
                         continue
                 waiting.remove(thread)
             time.sleep(0.0002)
         return stops
+
+    def _may_yet_stop(self, thread: int) -> bool:
+        state = procfs.state(thread)
+        waits_for_the_others = state == "D" and thread in self._signals  # see `with_culprit_first`
+        return state != "Z" and not waits_for_the_others
 
     def is_stopped(self) -> bool:
         return self._root_stopped

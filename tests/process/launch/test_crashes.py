@@ -1,8 +1,10 @@
 import os
+import subprocess
 
 import pytest
 
 from tests.support import (
+    CRASHTRIAGE,
     FIXTURES,
     PYTHON,
     SEGFAULT,
@@ -231,3 +233,9 @@ def test_a_kept_core_is_private_and_holds_shared_memory(behaviours, tmp_path):
 def test_the_first_process_of_a_pid_namespace_dies_of_its_fault(faults, mode):
     crash = caught("unshare", "-Urpf", faults, mode, options=["--timeout", "60"])
     assert (functions(crash)[0], crash["count"]) == ("write_null", 1)
+
+
+def test_a_hangup_under_nohup_does_not_hide_a_later_error():
+    script = "import os, signal, time; os.kill(os.getppid(), signal.SIGHUP); time.sleep(0.2); raise ValueError('late')"
+    subprocess.run(["nohup", *CRASHTRIAGE, "run", "--", PYTHON, "-c", script], capture_output=True)
+    assert latest_crash()["exception"]["message"] == "late"
