@@ -26,6 +26,7 @@ def test_a_pid_namespace(job, tmp_path):
         assert inside["signature"]["id"] == outside["signature"]["id"]
 
 
+@pytest.mark.wheels  # scripts/test installs this Python with the stacks
 def test_free_threaded_python(job):
     crash = caught(STACKS / "free-threaded/bin/python", job)
     assert crash["log_tail"] == ["unflushed"]

@@ -59,14 +59,17 @@ def test_stripped_program(tmp_path):
 
 
 @pytest.mark.parametrize("fixture", ["interpreter_fault.py", "tensorrt_freed_weights.py"])
+@pytest.mark.wheels
 def test_wheels(fixture, tmp_path):
     check_against_gdb(PYTHON, own_core([PYTHON, FIXTURES / fixture], tmp_path / "core"), tmp_path)
 
 
+@pytest.mark.wheels
 def test_masked_error(tmp_path):
     check_against_gdb(PYTHON, masked_error_core(PYTHON, tmp_path / "core"), tmp_path)
 
 
+@pytest.mark.wheels
 def test_segment_driver(segment_driver, segment_core, tmp_path):
     check_against_gdb(segment_driver[0], segment_core, tmp_path)
 
