@@ -39,8 +39,8 @@ def diagnose(case: Case, catalogue: Catalogue) -> Diagnosis:
         _known(found) for found in sorted(fitting, key=lambda found: not found.certain) if found.rule.title
     ]
     diagnosis.hidden_in = hiding.rule.hides_error_in if hiding else None
-    if case.crash.finding:
-        diagnosis.steps += case.crash.finding.steps
+    if finding := case.crash.finding:
+        diagnosis.steps += filter(None, [finding.way_out, *finding.steps])
     for found in filter(None, [hiding, *causes]):
         # A cause with another owner would send the user two ways at once.
         if found.rule.owner in (None, diagnosis.cause.owner) and _is_telling(found, diagnosis.cause):

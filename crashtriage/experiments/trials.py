@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import Enum
 
 from crashtriage.pipeline import sign
-from crashtriage.process.launch.options import Launch
+from crashtriage.process.launch.options import Launch, Outcome
 from crashtriage.process.launch.supervisor import run_program
 from crashtriage.store.records import SignedCrash
 
@@ -22,12 +22,20 @@ class Trial:
     ending: Ending
     description: str
     filed: SignedCrash | None = None
+    status: int = 0  # as a shell would give it
+    output: bytes = b""  # of a failure that was no crash
 
 
 def run_trial(launch: Launch, wanted: set[str]) -> Trial:
     outcome = run_program(launch)
     if outcome.interrupted:
         raise KeyboardInterrupt
+    trial = _judge(outcome, wanted)
+    trial.status, trial.output = outcome.status, outcome.output
+    return trial
+
+
+def _judge(outcome: Outcome, wanted: set[str]) -> Trial:
     crashes = [sign(crash) for crash in outcome.crashes]
     if same := next((filed for filed in crashes if filed.verdict.signature.id in wanted), None):
         return Trial(Ending.SAME, "the same crash", same)

@@ -181,11 +181,12 @@ class GpuFault:
 
 @dataclass
 class Experiment:
-    """The command, run again with one change."""
+    """The command, run again with one change. The texts are markdown, with the user's text in code spans."""
 
     change: str
     outcome: str
     shows: str
+    rules_out: str = ""  # a cause that it is not: "a stale compile cache"
 
 
 @dataclass
@@ -201,6 +202,7 @@ class Finding:
 
     cause: Cause
     steps: list[str] = field(default_factory=list)  # markdown, like those of a `Diagnosis`
+    way_out: str | None = None  # the step that goes before them: it was run, and passed
 
 
 @dataclass

@@ -1,6 +1,6 @@
 """A case laid out flat, for Python programs and for JSON."""
 
-from dataclasses import replace
+from dataclasses import astuple, replace
 from typing import Any
 
 import msgspec
@@ -8,6 +8,7 @@ import msgspec
 from crashtriage.common.markup import plain
 from crashtriage.diagnosis.sentences import with_commands
 from crashtriage.model.case import Case
+from crashtriage.model.crash import Experiment
 from crashtriage.model.record import Record
 
 
@@ -27,6 +28,7 @@ def as_record(case: Case) -> Record:
         fates=verdict.fates,
     )
     record.activity = replace(record.activity, phase=verdict.phase)
+    record.experiments = [Experiment(*map(plain, astuple(row))) for row in record.experiments]
     return record
 
 

@@ -37,3 +37,4 @@ class Outcome:
     crashes: list[Crash]
     interrupted: bool
     signal: int | None = None  # the one that the program died of
+    output: bytes = b""  # what is kept of it, if the program failed and no crash was caught in the act

@@ -112,7 +112,9 @@ class _Supervisor:
             self._launch.notes.append(f"The program's output could not be written: {self._output.write_error}.")
         if unexplained:
             self._recorder.failed(self._child.pid, status, started, killed, oom_kills, output)
-        return self._outcome(status, self._recorder.crashes if unexplained or self._caught else [])
+        outcome = self._outcome(status, self._recorder.crashes if unexplained or self._caught else [])
+        outcome.output = output
+        return outcome
 
     def _outcome(self, status: int, crashes: list[Crash]) -> Outcome:
         code = os.waitstatus_to_exitcode(status)

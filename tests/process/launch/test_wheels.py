@@ -122,7 +122,7 @@ def test_verbose_compile(tmp_path):
     script.write_text((FIXTURES / "tensorrt_freed_weights.py").read_text().replace("Logger.VERBOSE", "Logger.ERROR"))
     crash = caught(PYTHON, script, options=["--verbose-compile"])
     assert crash["activity"]["phase"] == "myelin"
-    assert list(crash["environment"]["injected"]) == ["PYTHONPATH"]
+    assert list(crash["environment"]["injected"]) == ["PYTHONPATH", "CRASHTRIAGE_PATCHES"]
 
 
 def test_a_healthy_build_is_no_crash(tmp_path):
