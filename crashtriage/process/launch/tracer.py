@@ -127,6 +127,9 @@ class Tracer(Watcher):
             return False
         fields = procfs.status(thread)
         pid = int(fields.get("Tgid", thread))
+        if pid in self._held:  # it came late, as after writing the kernel's core
+            self._held[pid][thread] = status
+            return True
         if pid in self._settled:
             self._child_crashes.add((int(fields.get("PPid", 0)), number))
             return False

@@ -239,3 +239,11 @@ def test_a_hangup_under_nohup_does_not_hide_a_later_error():
     script = "import os, signal, time; os.kill(os.getppid(), signal.SIGHUP); time.sleep(0.2); raise ValueError('late')"
     subprocess.run(["nohup", *CRASHTRIAGE, "run", "--", PYTHON, "-c", script], capture_output=True)
     assert latest_crash()["exception"]["message"] == "late"
+
+
+def test_a_crash_is_read_whole_where_the_kernel_writes_a_core_too(behaviours, tmp_path):
+    script = f'ulimit -c "$(ulimit -Hc)"; exec {behaviours} race_to_exit'
+    for _ in range(4):
+        crashtriage("run", "--", "sh", "-c", script, cwd=tmp_path)
+        crash = latest_crash()
+        assert (crash["origin"], crash["notes"], len(crash["other_threads"])) == ("run", [], 21)
