@@ -65,13 +65,14 @@ def run(
     core: PathName | None = None,
     verbose_compile: bool = False,
     trace: bool = True,
+    gpu: bool = False,
 ) -> Records:
     """Run a program, and explain and store its crashes. The result's `status` is the program's."""
     if isinstance(argv, str) or not argv:
         raise UserError('give the command as a list of words, such as ["python", "export_model.py"].')
     launch = Launch([os.fspath(word) for word in argv], timeout, trace=trace, core=Path(core) if core else None)
     launch.environment = dict(os.environ)
-    finished = run_and_store(launch, verbose_compile)
+    finished = run_and_store(launch, verbose_compile, gpu)
     records = Records()
     records.status = finished.outcome.status
     if finished.crashes:
@@ -98,7 +99,7 @@ class FinishedRun:
         return found
 
 
-def run_and_store(launch: Launch, verbose_compile: bool = False) -> FinishedRun:
+def run_and_store(launch: Launch, verbose_compile: bool = False, gpu: bool = False) -> FinishedRun:
     from crashtriage.process.launch.supervisor import run_program
 
     crashes: list[SignedCrash] = []
@@ -116,7 +117,12 @@ def run_and_store(launch: Launch, verbose_compile: bool = False) -> FinishedRun:
 
         launch.command = verbose_command(launch.command)
         launch.injected |= verbose_variables(launch.environment)
-    outcome = run_program(launch)
+    if gpu:
+        from crashtriage.process.gpu.dumps import run_with_gpu_dumps
+
+        outcome = run_with_gpu_dumps(launch)
+    else:
+        outcome = run_program(launch)
     failures = list(dict.fromkeys(signed.failure for signed in crashes if signed.failure))
     # The notes of a run that failed are in its records.
     return FinishedRun(outcome, crashes, failures if crashes else launch.notes)
@@ -127,6 +133,7 @@ class InputResult:
     path: str
     crashes: list["SignedCrash"] = field(default_factory=list)
     error: str | None = None
+    is_half: bool = False  # one of the two cores of a GPU fault, so its crash may be in the other's result
 
     def problems(self) -> list[str]:
         messages = [self.error, *(signed.failure for signed in self.crashes)]
@@ -153,13 +160,14 @@ class Analysis:
 
     def results(self) -> Generator[InputResult, None, None]:
         from crashtriage.intake.pool import analyse_all
+        from crashtriage.intake.single import with_halves_joined
 
         with closing(analyse_all(self.files, self._options, self.store, self._jobs)) as results:
-            for path, result in results:
+            for path, result in with_halves_joined(results, self.store):
                 for signed in result.crashes:
                     if signed.new_file:
                         self.store.include(signed.new_file, signed.summary)
-                yield InputResult(path, result.crashes, result.error)
+                yield InputResult(path, result.crashes, result.error, result.half is not None)
         self.store.refresh()
 
     def case_of(self, signed: "SignedCrash") -> "Case":

@@ -75,7 +75,7 @@ class _Output:
         self._fail(analysis.problems)
 
     def add(self, result: "InputResult") -> None:
-        if not result.crashes and not result.error:
+        if not (result.crashes or result.error or result.is_half):
             self._empty += 1
             if not self._analysis.is_batch:
                 say(f"{result.path}: {_NOTHING_FOUND}")

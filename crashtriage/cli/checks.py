@@ -8,6 +8,7 @@ from typing import NamedTuple
 from crashtriage.process.cores.pattern import core_pattern, where_cores_go
 from crashtriage.process.debugger.interactive import printers_script
 from crashtriage.process.debugger.locate import INSTALL_GDB, SAFE_START, find_gdb, gdb_environment
+from crashtriage.process.gpu.locate import INSTALL_CUDA_GDB, find_cuda_gdb
 from crashtriage.process.launch.options import Launch
 from crashtriage.process.launch.supervisor import run_program
 from crashtriage.store.files import store_home
@@ -28,6 +29,15 @@ def _ask_gdb(gdb: str, *arguments: str) -> str:
         ).stdout
     except (OSError, subprocess.TimeoutExpired):
         return ""
+
+
+def _cuda_gdb() -> Check:
+    program = find_cuda_gdb()
+    version = _ask_gdb(program, "--version").partition("\n")[0] if program else ""
+    if version:
+        return Check("cuda-gdb", True, f"{program}: {version}", needed=False)
+    problem = f"{program} does not run" if program else "not found"
+    return Check("cuda-gdb", False, f"{problem}. Only GPU cores need it. {INSTALL_CUDA_GDB}", needed=False)
 
 
 def checks() -> Iterator[Check]:
@@ -52,6 +62,7 @@ def checks() -> Iterator[Check]:
             len(frames) > 1,
             f"it unwound to {len(frames)} frames" if len(frames) > 1 else " ".join(crashes[0].notes if crashes else []),
         )
+    yield _cuda_gdb()
     yield Check("cores", True, where_cores_go(core_pattern()))
     home = store_home()
     existing = next(folder for folder in (home, *home.parents) if folder.exists())

@@ -35,6 +35,9 @@ CoreFile = Annotated[
 Live = Annotated[bool, typer.Option("--live", help="Run under gdb from the start. Follows exec, but not forks.")]
 Prompt = Annotated[bool, typer.Option("--prompt", help="Like --live, and give a gdb prompt at the crash.")]
 VerboseCompile = Annotated[bool, typer.Option("--verbose-compile", help="Turn the compilers' verbose logs on.")]
+Gpu = Annotated[
+    bool, typer.Option("--gpu", help="At a GPU fault, find the kernel and the line that launched it. Slows launches.")
+]
 NoTrace = Annotated[
     bool, typer.Option("--no-trace", help="Only read output and cores, as LeakSanitizer and strace need.")
 ]
@@ -49,6 +52,7 @@ def run(
     prompt: Prompt = False,
     core: CoreFile = None,
     verbose_compile: VerboseCompile = False,
+    gpu: Gpu = False,
     no_trace: NoTrace = False,
     verbose: Verbose = False,
 ) -> None:
@@ -67,7 +71,7 @@ def run(
         json_file.write_bytes(b"")  # a healthy run must not leave an earlier run's records there
     launch = Launch(command, timeout, live or prompt, prompt, not no_trace, core, stand_in=True)
     launch.preload = ("crashtriage.report.markdown" if report else "crashtriage.report.terminal",)
-    finished = run_and_store(launch, verbose_compile)
+    finished = run_and_store(launch, verbose_compile, gpu)
     try:
         if finished.crashes:
             present(finished, report, json_file)

@@ -15,7 +15,7 @@ from crashtriage.model.case import Blame, Case, Signature, Tracker, Verdict
 from crashtriage.model.crash import FAILING_MARK, Crash
 from crashtriage.model.enums import Component, Kind, Owner
 from crashtriage.privacy.names import anonymised
-from crashtriage.report import facts, mermaid, stacks
+from crashtriage.report import facts, gpu, mermaid, stacks
 from crashtriage.report.narrative import narrate
 from crashtriage.report.phrases import segment_summary
 from crashtriage.report.table import Row
@@ -107,6 +107,7 @@ def _context(case: Case, budget: _Budget, small_model: SmallModel) -> dict[str, 
         "script": small_model.script,
         "real_constants": small_model.real_constants,
         "called_from": user_frame(crash),
+        "gpu_places": gpu.places(crash),
         "command": command_line(crash.command) if crash.command else None,
         "message": cut(((crash.exception and crash.exception.message) or "").splitlines()[:20]),
         "errors": cut(crash.earlier_errors),

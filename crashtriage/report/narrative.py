@@ -8,6 +8,7 @@ from crashtriage.common.markup import code
 from crashtriage.model.case import Case
 from crashtriage.model.crash import Crash
 from crashtriage.model.enums import Basis, FaultCategory, Kind, Origin, Owner
+from crashtriage.report import gpu
 from crashtriage.report.phrases import fault_sentence, segment_summary, who, work_in_progress
 from crashtriage.rules.runtime import phase_words
 from crashtriage.signature.names import module_stem
@@ -43,7 +44,9 @@ class Narrative:
 def narrate(case: Case) -> Narrative:
     cause, remarks = case.diagnosis.cause, case.diagnosis.remarks
     suspected = [cause.summary, *remarks] if cause.basis in (Basis.SUSPECTED, Basis.KNOWN) else remarks
-    observed = [*_ending(case.crash), *_failure(case.crash), *_work(case)]
+    crash = case.crash
+    failure = gpu.observations(crash, crash.gpu) if crash.gpu else [*_ending(crash), *_failure(crash)]
+    observed = [*failure, *_work(case)]
     return Narrative(
         _headline(case), observed, suspected, _BASES[cause.basis], cause.summary, _OWNERS[cause.owner], remarks
     )
@@ -66,6 +69,8 @@ def _headline(case: Case) -> str:
 
 def _event(case: Case) -> str:
     crash = case.crash
+    if crash.gpu:
+        return gpu.headline(crash, crash.gpu)
     if crash.kind == Kind.EXCEPTION:
         return f"{code(crash.exception.type) if crash.exception and crash.exception.type else 'An error'}, not a crash"
     if crash.kind == Kind.KILLED:

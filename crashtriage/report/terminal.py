@@ -9,7 +9,7 @@ from crashtriage.diagnosis.sentences import with_commands
 from crashtriage.model.case import Case, FrameVerdict
 from crashtriage.model.crash import Crash
 from crashtriage.model.enums import Basis, Kind
-from crashtriage.report import facts
+from crashtriage.report import facts, gpu
 from crashtriage.report.narrative import Narrative, narrate, relevant_mismatches
 from crashtriage.report.phrases import fault_sentence, segment_summary, who, work_in_progress
 from crashtriage.report.screen import LABEL_WIDTH, Screen
@@ -62,7 +62,9 @@ def _model(crash: Crash) -> Rows:
         yield "Last work", _last_work(crash)
     if crash.segment:
         yield "Segment", segment_summary(crash.segment)
-    if caller := user_frame(crash):
+    for label, place in gpu.places(crash):
+        yield label, os.path.basename(place)
+    if not crash.gpu and (caller := user_frame(crash)):
         yield "Called from", f"{os.path.basename(caller.file)}:{caller.line} in {caller.function}"
     yield "Test", shortened(crash.test or "", 240)
 
@@ -96,7 +98,7 @@ def _context(case: Case) -> Rows:
 
 
 def _stack(case: Case, screen: Screen, room: int) -> list[str]:
-    if case.diagnosis.hidden_in or room <= 0:
+    if case.diagnosis.hidden_in or gpu.is_late(case.crash) or room <= 0:
         return []
     lines = short_stack(case, 4)[:room]
     if screen.width:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import re
-from typing import Iterator
+from typing import Iterator, Sequence
 
 from crashtriage.memory.protocols import Unreadable
 from crashtriage.memory.reader import Reader, valid
 from crashtriage.memory.scene import HeldThread, Scene
 from crashtriage.memory.stacks import OUTERMOST, depths_in, stack_pointers, stack_top
-from crashtriage.model.crash import Node, TensorInfo
+from crashtriage.model.crash import Frame, Node, TensorInfo
 from crashtriage.runtimes.pytorch.tensors import holds_fault, tensor_at
 
 _LIBRARY = re.compile(r"libtorch")
@@ -37,9 +37,14 @@ def decode(scene: Scene) -> None:
             return
 
 
+def operators_in(frames: Sequence[Frame]) -> list[str]:
+    """Innermost first."""
+    calls = filter(None, (_OPERATOR_CALL.match(frame.function or "") for frame in frames))
+    return [f"aten::{_OVERLOAD.sub('', call[1])}" for call in calls]
+
+
 def _operator(held: HeldThread) -> str | None:
-    calls = filter(None, (_OPERATOR_CALL.match(frame.function or "") for frame in held.stack))
-    return next((f"aten::{_OVERLOAD.sub('', call[1])}" for call in calls), None)
+    return next(iter(operators_in(held.thread.frames)), None)
 
 
 def _operator_calls(scene: Scene) -> list[tuple[HeldThread, str]]:

@@ -1,0 +1,90 @@
+"""The reports of compute-sanitizer and of cuda-memcheck before it."""
+
+from crashtriage.model.crash import Crash, Frame, PythonFrame
+from crashtriage.model.enums import GpuError, Kind
+from crashtriage.runtimes.cuda.faults import fault_in, launching_line
+from crashtriage.text.patterns import first_match, lazy
+from crashtriage.text.traces.passage import Parser, Passage, Trust, frame, hexadecimal, run_of
+
+_HEADINGS = {
+    "invalid __": GpuError.ILLEGAL_ACCESS,
+    "out-of-range": GpuError.ILLEGAL_ACCESS,
+    "warp illegal address": GpuError.ILLEGAL_ACCESS,
+    "warp out of range": GpuError.ILLEGAL_ACCESS,
+    "invalid address": GpuError.ILLEGAL_ACCESS,
+    "misaligned": GpuError.MISALIGNED,
+    "warp misaligned": GpuError.MISALIGNED,
+    "illegal instruction": GpuError.ILLEGAL_INSTRUCTION,
+    "warp illegal instruction": GpuError.ILLEGAL_INSTRUCTION,
+    "invalid pc": GpuError.INVALID_PC,
+    "stack overflow": GpuError.STACK_OVERFLOW,
+    "hardware stack overflow": GpuError.STACK_OVERFLOW,
+    "warp assert": GpuError.ASSERT,
+    "trace/breakpoint trap": GpuError.TRAP,
+}
+_HEADING = lazy(r"\s*={7,9} (\S.*)")
+_DETAIL = lazy(r"\s*={7,9} {2,}(\S.*)")
+_FILE_AND_LINE = r"(?P<file>[^\s:]+):(?P<line>\d{1,9})"
+_DEVICE_FRAMES = (
+    # at row_sums(float *)+0x90 in row_sums.cu:6
+    lazy(rf"^(?:at |Device Frame: ?)(?P<function>.*)\+0x[0-9a-f]+(?: in {_FILE_AND_LINE})?$"),
+    # Before CUDA 12.3: at 0xda0 in /srv/fused_moe.py:175:fused_moe_kernel
+    lazy(rf"^at 0x[0-9a-f]+ in (?:{_FILE_AND_LINE}:)?(?P<function>.+)"),
+    # Device Frame:/srv/blur.cu:11:blur(float *) [0x30]
+    lazy(rf"^Device Frame: ?(?:{_FILE_AND_LINE}:)?(?P<function>.+?)(?: \[0x[0-9a-f]+\]| \(.* : 0x[0-9a-f]+\))$"),
+)
+_ACCESS = lazy(r"(?:Access to|Address) (0x[0-9a-f]+) is (misaligned)?")
+_PYTHON_FRAME = lazy(r"Host Frame: ?(\S+) in (\S+\.py|<\w+>):(\d{1,9})$")
+# Python frames come without their folders, so the files of PyTorch's and Triton's launchers are known by name.
+_LAUNCHER_FILE = lazy(
+    r"(?:driver|jit|autotuner|compiler|static_\w+_launcher|triton_heuristics|utils|output_code|runtime_wrappers"
+    r"|aot_autograd|eval_frame|graph_module|_ops|_tensor|_contextlib|__init__|function|functional|module|container"
+    r"|linear|conv|sparse|loss|graphs?)\.py"
+)
+
+
+def _parse(lines: list[str], start: int) -> Passage | None:
+    heading = _HEADING.match(lines[start])
+    if heading is None:
+        return None
+    details = [row[1] for _, row in run_of(lines, start + 1, _DETAIL, patience=0)]
+    end = start + 1 + len(details)
+    error = next((error for words, error in _HEADINGS.items() if heading[1].lower().startswith(words)), None)
+    if error is None:
+        # Its host frames must not be taken for a crash's.
+        return Passage(start, end, Crash(Kind.INCOMPLETE), Trust.DEBUGGER) if details else None
+    access = next(filter(None, map(_ACCESS.match, details)), None)
+    crash = fault_in(GpuError.MISALIGNED if access and access[2] else error, _device_frames(details))
+    crash.fault.address = hexadecimal(access[1]) if access else None
+    crash.python_frames = [
+        PythonFrame(row[2], int(row[3]), row[1]) for row in filter(None, map(_PYTHON_FRAME.match, details))
+    ]
+    if crash.gpu:
+        callers = (row for row in crash.python_frames if not _LAUNCHER_FILE.fullmatch(row.file))
+        crash.gpu.launched_at = launching_line(callers)
+    return Passage(start, end, crash, Trust.DEBUGGER)
+
+
+def _device_frames(details: list[str]) -> list[Frame]:
+    frames = []
+    for detail in details:
+        match = None if detail.startswith("Host Frame") else first_match(_DEVICE_FRAMES, detail)
+        if match and not match["function"].startswith("__assertfail"):
+            found = frame(match["function"])
+            found.file, found.line = match["file"], int(match["line"]) if match["line"] else None
+            frames.append(found)
+    return frames
+
+
+_STARTS = (
+    "Invalid ",
+    "Out-of-range",
+    "Misaligned",
+    "Illegal ",
+    "Warp ",
+    "Stack ",
+    "Hardware ",
+    "Trace/",
+    "Program hit",
+)
+PARSER = Parser(tuple(f"======= {start}" for start in _STARTS), _parse)
