@@ -61,7 +61,9 @@ def _why_not_own(module: LoadedModule, crash: Crash, places: list[str]) -> str |
         return "it was built from an installed package's sources"
     if any(f"/{folder}/" in module.path for rules in LIBRARIES for folder in rules.extension_folders):
         return None
-    if not any(_lies_with(path, place) for path in (module.path, *filter(os.path.isfile, sources)) for place in places):
+    # A library that was built elsewhere is known by its sources.
+    paths = [module.path] if _OTHER_PROJECT.search(module.path) else [module.path, *filter(os.path.isfile, sources)]
+    if not any(_lies_with(path, place) for path in paths for place in places):
         return "it does not lie with the user's work"
     if version_in_name(module) and not sources:
         return "it has a release's name, and no debug information"
