@@ -43,7 +43,7 @@ def test_a_fault_after_a_build_is_not_in_one(tmp_path):
         "network.mark_output(layer.get_output(0))\n"
         "builder.build_serialized_network(network, config)\n"
         "pages = (ctypes.c_char * 4096).from_address(0x7000_0000_0000)\n"
-        "config.create_timing_cache(pages)\n"
+        "trt.Runtime(logger).get_engine_validity(pages)\n"
     )
     crash = caught(PYTHON, program)
     assert (crash["component"], crash["activity"]["phase"], crash["cause"]["owner"]) == ("tensorrt", None, None)
