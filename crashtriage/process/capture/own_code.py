@@ -9,9 +9,10 @@ import os
 import re
 from pathlib import Path
 
+from crashtriage.common.small_files import small_text
 from crashtriage.model.crash import Crash
 from crashtriage.process.capture.mismatches import version_in_name
-from crashtriage.process.capture.wheels import installed_wheel, small_text
+from crashtriage.process.capture.wheels import installed_wheel
 from crashtriage.process.elf.address_space import LoadedModule
 from crashtriage.rules.libraries import LIBRARIES
 

@@ -6,9 +6,9 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
+from crashtriage.common.small_files import small_text
 from crashtriage.process.elf.address_space import LoadedModule
 
-_LARGEST_RECORD = 8 << 20
 _DEEPEST_LIBRARY = 5  # folders below the one that pip installed into
 
 
@@ -47,13 +47,3 @@ def pinned_version(wheel: Wheel, project: str) -> str | None:
     pin = rf"^Requires-Dist: {re.escape(project)} ?\(?== ?(\d+\.\d+[\w.+*]*)\)?$"
     found = re.search(pin, small_text(wheel.records / "METADATA"), re.MULTILINE)
     return found[1] if found else None
-
-
-def small_text(path: Path) -> str:
-    """Empty unless it is a readable, ordinary file. A core names these places, so pipes are never opened."""
-    try:
-        if path.is_file() and path.stat().st_size <= _LARGEST_RECORD:
-            return path.read_text(errors="replace")
-    except OSError:
-        return ""
-    return ""

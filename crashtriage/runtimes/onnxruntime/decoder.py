@@ -53,8 +53,8 @@ def _add_findings(scene: Scene, reader: Reader, depths: list[int]) -> None:
             scene.crash.activity = Activity(Phase.RUNTIME, component=Component.ONNXRUNTIME)
         return
     _log.debug("no ONNX Runtime kernel is running, so a node in a register is only a suspect")
-    # An optimisation or a kernel's constructor may hold a node's neighbours too.
-    for node in valid(lambda address: graph.node_at(reader, address), register_pointers(crashed, depths)):
+    # What optimises a node, makes its kernel or packs its weights may hold the node's neighbours too.
+    for node in valid(lambda address: graph.node_or_its_kernel(reader, address), register_pointers(crashed, depths)):
         node.suspected = True
         scene.offer_node(node, depths[0])
         return

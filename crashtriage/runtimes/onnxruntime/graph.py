@@ -32,6 +32,12 @@ def node_of(reader: Reader, kernel: int) -> Node:
     return first_valid(lambda slot: node_at(reader, reader.word(slot)), slots(information, 0, 32))
 
 
+def node_or_its_kernel(reader: Reader, address: int) -> Node:
+    if reader.is_a(address, "onnxruntime::OpKernel"):
+        return node_of(reader, address)
+    return node_at(reader, address)
+
+
 def node_at(reader: Reader, address: int) -> Node:
     """A Node begins with its index, its name and its type."""
     require(reader.word(address) < 1 << 32)

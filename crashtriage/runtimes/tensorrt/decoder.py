@@ -15,13 +15,9 @@ from crashtriage.memory.stacks import OUTERMOST, depths_in, register_pointers, s
 from crashtriage.model.crash import Activity, Node
 from crashtriage.model.enums import Component, NodeRuntime, Phase
 from crashtriage.runtimes.onnxruntime.graph import OPERATOR_TYPE
+from crashtriage.runtimes.tensorrt.builds import is_in_a_build
 
 _PARSER = re.compile(r"lib(nv|tensorrt_)onnxparser")
-_BUILDER = re.compile(r"lib(nvinfer|tensorrt_rtx|myelin)")
-# What a build works with: nvinfer1::builder::StdEngineBuildContext, or the builder's configuration.
-_BUILD_CLASS = re.compile(
-    r"nvinfer1::builder::(\w*BuildContext|MyelinBuilder)|nvinfer1::Wrapper<nvinfer1::IBuilderConfig,"
-)
 # The parser labels each layer with its node: [ONNX Layer: /level3/Div]
 _LAYER_LABEL = re.compile(r"\[ONNX Layer: (.{1,300}?)\](?!\w|/)")
 _BUILDERS_STACK, _PARSERS_STACK = 8 << 10, 32 << 10
@@ -33,7 +29,7 @@ def decode(scene: Scene) -> None:
     if depths := depths_in(crashed, _PARSER):
         scene.crash.activity = Activity(Phase.PARSING, component=Component.ONNX_PARSER)
         _add_parsed_node(scene, reader, depths)
-    elif depths_in(crashed, _BUILDER) and any(_is_building(reader, held) for held in _working_threads(scene)):
+    elif is_in_a_build(scene, reader):
         scene.crash.activity = Activity(Phase.ENGINE_BUILD, component=Component.TENSORRT)
         for node in valid(lambda address: _labelled_layer(reader, address), _nearby(reader, crashed, _BUILDERS_STACK)):
             scene.offer_node(node, OUTERMOST)
@@ -71,22 +67,6 @@ def _name_field(reader: Reader, message: int) -> int:
         return slot
 
     return first_valid(checked, slots(message, 48, 200))
-
-
-def _working_threads(scene: Scene) -> list[HeldThread]:
-    """The crashed thread, and if TensorRT itself started it, the threads that it may be working for."""
-    crashed = scene.threads[0]
-    libraries = [frame.module or "" for frame in crashed.thread.frames]
-    starters = [name for name in libraries if not re.match(r"lib(c|pthread|stdc\+\+)[.-]", name)]
-    if not starters or not _BUILDER.match(starters[-1]):
-        return [crashed]
-    return sorted(scene.threads, key=lambda held: -len(depths_in(held, _BUILDER)))[:4]
-
-
-def _is_building(reader: Reader, held: HeldThread) -> bool:
-    # From the outside in, as the entry point holds the configuration.
-    pointers = register_pointers(held, depths_in(held, _BUILDER)[::-1])
-    return any(_BUILD_CLASS.match(reader.class_of(pointer)) for pointer in pointers)
 
 
 def _labelled_layer(reader: Reader, address: int) -> Node:
