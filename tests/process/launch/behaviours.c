@@ -21,13 +21,22 @@ static volatile int counts[65], faulting;
 static pthread_t start(void *(*work)(void *)) { pthread_t thread; pthread_create(&thread, 0, work, 0); return thread; }
 static void *idle(void *unused) { pause(); return unused; }
 
-/* A sleep that a debugger interrupts ends on time all the same, so this runs on the moment that it is let go. */
 static void *fault(void *unused) { faulting = 1; *nowhere = 1; return unused; }
 FUNCTION void race_to_exit(void) {
   for (int count = 0; count < 20; count++) start(idle);
   start(fault);
   while (!faulting) {}
-  usleep(300000);
+  usleep(1000000);
+  write(1, "<saved>\n", 8);
+}
+
+/* The fault comes while another process's crash is being read. */
+static void *fault_later(void *unused) { usleep(200000); return fault(unused); }
+FUNCTION void race_during_a_capture(void) {
+  start(fault_later);
+  if (!fork()) fault(0);
+  while (!faulting) usleep(10000);
+  usleep(1000000);
   write(1, "<saved>\n", 8);
 }
 
@@ -99,6 +108,6 @@ int main(int count, char **arguments) {
   setvbuf(stdout, 0, _IOLBF, 0);
 #define MODE(name) if (!strcmp(arguments[1], #name)) name();
   MODE(race_to_exit) MODE(signals) MODE(waits_for_signal) MODE(resize) MODE(seccomp_process) MODE(seccomp_thread)
-  MODE(shared_memory) MODE(two_handled)
+  MODE(shared_memory) MODE(two_handled) MODE(race_during_a_capture)
   return 0;
 }

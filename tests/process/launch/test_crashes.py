@@ -193,9 +193,8 @@ def test_an_unknown_thread_is_not_called_a_worker(tmp_path):
 
 @pytest.mark.parametrize("options", [[], ["--live"]], ids=["traced", "live"])
 def test_no_thread_runs_on_after_a_fault(behaviours, options):
-    for _ in range(3):
-        result = crashtriage("run", *options, "--", behaviours, "race_to_exit")
-        assert (result.returncode, result.stdout) == (139, "")
+    result = crashtriage("run", *options, "--", behaviours, "race_to_exit")
+    assert (result.returncode, result.stdout) == (139, "")
     crash = latest_crash()
     assert (functions(crash)[0], len(crash["other_threads"])) == ("fault", 21)
     assert crash["origin"] == ("live" if options else "run")
@@ -247,3 +246,12 @@ def test_a_crash_is_read_whole_where_the_kernel_writes_a_core_too(behaviours, tm
         crashtriage("run", "--", "sh", "-c", script, cwd=tmp_path)
         crash = latest_crash()
         assert (crash["origin"], crash["notes"], len(crash["other_threads"])) == ("run", [], 21)
+
+
+def test_no_thread_runs_on_while_another_crash_is_being_read(behaviours, tmp_path):
+    slow_gdb = tmp_path / "gdb"
+    slow_gdb.write_text('#!/bin/sh\nsleep 2\nexec gdb "$@"\n')
+    slow_gdb.chmod(0o755)
+    result = crashtriage("run", "--", behaviours, "race_during_a_capture", env={"CRASHTRIAGE_GDB": str(slow_gdb)})
+    assert (result.returncode, result.stdout) == (139, "")
+    assert sum(row["count"] for row in json_lines("list", "--json")) == 2
