@@ -25,6 +25,8 @@ class Confidence(Word):
     REPRODUCED = "reproduced"
     MERGED_FIX = "merged fix"
     MAINTAINER = "maintainer"
+    DOCUMENTED = "documented"  # the documentation, or the source that prints the message, says so
+    REPORTER = "reporter"  # someone who had the failure confirmed the cure
     TENTATIVE = "tentative"
 
 
