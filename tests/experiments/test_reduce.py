@@ -122,6 +122,7 @@ def test_refusals(reduce, compiler, tmp_path):
         (reduce(chain(5, ())), "does not crash"),
         (reduce(chain(5, (1, 2, 3)), "sh", "-c", flaky, "{}"), "only sometimes: 2 of 3 runs"),
         (reduce(chain(5, ()), "true"), "no {}"),
+        (reduce(chain(5, ()), "./nothing", "{}"), "cannot run ./nothing"),
         (crashtriage("reduce", __file__, "-o", tmp_path / "x", "--", "true", "{}"), "no usable ONNX model"),
         (crashtriage("reduce", "model.onnx", "-o", "model.onnx", "--", "true", "{}", cwd=tmp_path), "is the input"),
     ):

@@ -85,8 +85,11 @@ class Candidates:
             else:
                 _log.debug("no valid model has these %d operators, with %s", len(cut.kept), cut.feed.value)
                 shutil.rmtree(path.parent)
-        for (path, cut), trial in zip(written.items(), self._runner.run(list(written)), strict=True):
+        trials = self._runner.run(list(written))
+        first_number = self._runner.trials - len(trials) + 1
+        for number, ((path, cut), trial) in enumerate(zip(written.items(), trials, strict=True), first_number):
             self._learn(cut, path, trial)
+            self._tell(f"trial {number}, {len(cut.kept)} of {len(self._graph.operators)} nodes: {trial.description}")
 
     def _learn(self, cut: Cut, path: Path, trial: Trial) -> None:
         self._endings[hash(cut.key())] = trial.ending
@@ -99,8 +102,6 @@ class Candidates:
             unwanted, self.best = self.best.path, Crashing(cut, trial.filed, path)
         if unwanted:
             shutil.rmtree(unwanted.parent)
-        size = f"{len(cut.kept)} of {len(self._graph.operators)} nodes"
-        self._tell(f"trial {self._runner.trials}, {size}: {trial.description}")
 
     def _command_takes_new_inputs(self, ending: Ending) -> None:
         if ending is Ending.SAME:

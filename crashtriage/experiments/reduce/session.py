@@ -1,6 +1,7 @@
 """One reduction, from the checks before the first run to the files that it leaves."""
 
 import os
+import shutil
 import signal
 import tempfile
 import time
@@ -32,14 +33,21 @@ def reduce_model(request: Request, tell: Tell) -> Reduced:
     Ctrl-C and the deadline end it with the best so far, and `Reduced.stopped` says so. Before the search has begun
     there is no such model: Ctrl-C then raises KeyboardInterrupt, and the deadline UserError.
     """
-    if not any(PLACEHOLDER in word for word in request.command):
-        raise UserError("the command has no {} for the model's path. For example: -- trtexec --onnx={}")
+    _check_command(request)
     with ExitStack() as cleanup:
         cleanup.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler))
         workspace = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="crashtriage-")))
         model = cleanup.enter_context(closing(_open(request, workspace)))
         check_output(request.output, request.model, model.weight_files)
         return _Session(request, model, Runner(request, workspace), tell).run()
+
+
+def _check_command(request: Request) -> None:
+    if not any(PLACEHOLDER in word for word in request.command):
+        raise UserError("the command has no {} for the model's path. For example: -- trtexec --onnx={}")
+    for program in filter(None, (request.command[0], request.python)):
+        if shutil.which(program, path=request.injected.get("PATH")) is None:
+            raise UserError(f"cannot run {program}. Check the name, its permissions and PATH.")
 
 
 def _open(request: Request, workspace: Path) -> Format:

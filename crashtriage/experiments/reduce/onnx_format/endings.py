@@ -10,12 +10,19 @@ builder = trt.Builder(logger)
 network = builder.create_network(0)
 parser = trt.OnnxParser(network, logger)
 assert parser.parse_from_file(path)
-builder.build_serialized_network(network, builder.create_builder_config())
+config, profile = builder.create_builder_config(), builder.create_optimization_profile()
+for value in map(network.get_input, range(network.num_inputs)):
+    shape = [1 if size < 0 else size for size in value.shape]
+    profile.set_shape(value.name, shape, shape, shape)
+config.add_optimization_profile(profile)
+builder.build_serialized_network(network, config)
 """
 _ONNX_RUNTIME = """\
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import onnxruntime
 
-session = onnxruntime.InferenceSession(path, providers=onnxruntime.get_available_providers())
+providers = [name for name in onnxruntime.get_available_providers() if "Azure" not in name]
+session = onnxruntime.InferenceSession(path, providers=providers)
 feed = {}
 for value in graph.input:
     kind = value.type.tensor_type

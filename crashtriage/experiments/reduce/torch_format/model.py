@@ -16,9 +16,10 @@ from crashtriage.experiments.reduce.request import PLACEHOLDER, Request
 from crashtriage.experiments.reduce.torch_format.client import Worker, WorkerFailure
 from crashtriage.experiments.reduce.torch_format.endings import endings
 from crashtriage.model.crash import Crash
+from crashtriage.model.enums import Kind
 
-_LONGEST_STEP = 1800  # seconds for the worker to answer, when no timeout is given
-_SHORTEST_STEP = 60
+_RUNNING_GRAPH = "<eval_with_key>"  # the file name of an FX graph's code
+_LONGEST_STEP = 1800  # seconds for the worker to answer
 
 
 class TorchModel:
@@ -39,7 +40,7 @@ class TorchModel:
             "script": [word.replace(PLACEHOLDER, str(copy)) for word in python.arguments],
             "inputs": str(self._folder / "inputs.pt"),
             "most_values": MOST_VALUES_IN_SCRIPT,
-            "seconds": int(max(request.timeout or _LONGEST_STEP, _SHORTEST_STEP)),
+            "seconds": _LONGEST_STEP,
         }
         self._worker = Worker(python.start, settings, request.injected, self._folder / "log")
         try:
@@ -68,8 +69,10 @@ class TorchModel:
         if not graph.operators:
             raise UserError("the model has no operators to cut. Report it as it is.")
         graph.uncuttable = set(described["uncuttable"])
-        with suppress(WorkerFailure):  # TorchScript has to run the whole model for these
-            graph.types = self._worker.ask("types")
+        # For these, TorchScript runs the whole model, which may crash or hang.
+        if self._is_exported or crash.kind != Kind.HANG:
+            with suppress(WorkerFailure):
+                graph.types = self._worker.ask("types")
         return graph
 
     def _record_inputs(self, crash: Crash, run: Callable[[Path], object]) -> None:
@@ -78,7 +81,7 @@ class TorchModel:
             recorder = self._folder / "recorder.ts"
             self._worker.ask("write_recorder", path=str(recorder))
             run(recorder)
-        elif any(frame.file.startswith("<eval_with_key>") for frame in crash.python_frames):
+        elif crash.kind != Kind.HANG and any(frame.file.startswith(_RUNNING_GRAPH) for frame in crash.python_frames):
             self._worker.ask("watch_script")
 
     def write(self, cut: Cut, path: Path) -> bool:

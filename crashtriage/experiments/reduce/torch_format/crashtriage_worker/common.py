@@ -46,12 +46,12 @@ class Speller:
     """Writes tensors as source, with made-up values but for those named in `real`."""
 
     def __init__(self, real: list[str], most_values: int) -> None:
-        self._real, self._most_values = set(real), most_values
+        self.real, self._most_values = set(real), most_values
         self.large_values: dict[str, Any] = {}
 
     def tensor(self, name: str, tensor: Any) -> Source:
         shape, values = list(tensor.shape), tensor.detach().flatten()
-        if name not in self._real or not len(values):
+        if name not in self.real or not len(values):
             text = f"made_up({shape}, {tensor.dtype})"
         elif bool((values == values[0]).all()):
             text = f"torch.full({shape}, {values[0].item()}, dtype={tensor.dtype})"
@@ -82,9 +82,14 @@ def _input_name(place: int) -> str:
     return f"input {place}"
 
 
-def named_inputs(inputs: Any) -> dict[str, Any]:
-    leaves = pytree.tree_leaves(inputs)
-    return {_input_name(place): leaf for place, leaf in enumerate(leaves) if torch.is_tensor(leaf)}
+def constants_of(weights: dict[str, Any], inputs: Any) -> list[dict[str, Any]]:
+    """With the fields of crashtriage's Constant."""
+    leaves = enumerate(pytree.tree_leaves(inputs))
+    tensors = {**weights, **{_input_name(place): leaf for place, leaf in leaves if torch.is_tensor(leaf)}}
+    return [
+        {"name": name, "size": tensor.numel(), "is_float": tensor.is_floating_point()}
+        for name, tensor in tensors.items()
+    ]
 
 
 def recorded_inputs(path: str) -> Any:

@@ -231,7 +231,8 @@ def _lifted(graph: Any, value: Any, value_type: Any, name: str, weights: dict[st
         return graph.addInput(name).setType(torch._C.TensorType.get())
     if isinstance(value_type, torch._C.OptionalType) and value is not None:
         value_type = value_type.getElementType()
-    if isinstance(value_type, torch._C.ListType):
+    is_table = isinstance(value, list) and value and isinstance(value[0], (int, float, str))
+    if isinstance(value_type, torch._C.ListType) and not is_table:
         kind, types = "prim::ListConstruct", [value_type.getElementType()] * len(value)
     elif isinstance(value_type, torch._C.TupleType):
         kind, types = "prim::TupleConstruct", value_type.elements()

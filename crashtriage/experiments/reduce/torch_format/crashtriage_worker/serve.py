@@ -80,11 +80,8 @@ class Server:
     def listing(self, cut: dict[str, Any]) -> Any:
         return self._small(cut).listing()
 
-    def constants(self, cut: dict[str, Any]) -> list[dict[str, Any]]:
-        return [
-            {"name": name, "size": tensor.numel(), "is_float": tensor.is_floating_point()}
-            for name, tensor in self._small(cut).constants().items()
-        ]
+    def constants(self, cut: dict[str, Any]) -> Any:
+        return self._small(cut).constants()
 
     def write_shareable(self, cut: dict[str, Any], real: list[str], path: str) -> str:
         from .common import SCRIPT_START, Speller

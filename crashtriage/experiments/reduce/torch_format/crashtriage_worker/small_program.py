@@ -9,7 +9,7 @@ from torch.export import ExportedProgram, ModuleCallEntry, ModuleCallSignature
 from torch.export import graph_signature as specs
 from torch.utils import _pytree as pytree
 
-from .common import Source, Speller, copied, named_inputs, type_of
+from .common import Source, Speller, constants_of, copied, type_of
 
 
 class SmallProgram:
@@ -39,13 +39,16 @@ class SmallProgram:
             is_result = not made[node.name].users or any(user.op == "output" for user in node.users)
             if is_result and torch.is_tensor(node.meta.get("val")):
                 self._outputs.append(made[node.name])
-        self._graph.output(tuple(self._outputs))
+        self._graph.output(tuple(self._outputs) or (None,))
 
     def _returned(self) -> Any:
-        return self._outputs[0] if len(self._outputs) == 1 else tuple(self._outputs)
+        if len(self._outputs) > 1:
+            return tuple(self._outputs)
+        return self._outputs[0] if self._outputs else None
 
     def save(self, path: str) -> None:
-        outputs = [specs.OutputSpec(specs.OutputKind.USER_OUTPUT, _argument(node), None) for node in self._outputs]
+        results = [_argument(node) for node in self._outputs] or [specs.ConstantArgument("", None)]
+        outputs = [specs.OutputSpec(specs.OutputKind.USER_OUTPUT, result, None) for result in results]
         layouts = pytree.tree_structure(self._inputs), pytree.tree_structure(self._returned())
         call = ModuleCallSignature([], [], *layouts)
         if self._has_old_inputs:
@@ -73,8 +76,8 @@ class SmallProgram:
                 found.append(specs.InputSpec(specs.InputKind.BUFFER, specs.TensorArgument(name), name, True))
         return found + [specs.InputSpec(specs.InputKind.USER_INPUT, _argument(node), None) for node in self._given]
 
-    def constants(self) -> dict[str, Any]:
-        return {**self._weights, **named_inputs(self._inputs)}
+    def constants(self) -> list[dict[str, Any]]:
+        return constants_of(self._weights, self._inputs)
 
     def listing(self) -> list[str]:
         lines = [f"weight {name}: {type_of(weight)}" for name, weight in self._weights.items()]
@@ -89,8 +92,8 @@ class SmallProgram:
         if not kwargs and all(map(torch.is_tensor, args)):
             parameters, body = names, []
         else:
-            parameters = ["*args", "**kwargs"]
-            given = f"(args, [kwargs[name] for name in {list(kwargs)}])"
+            parameters = [*(f"argument_{place}" for place in range(len(args))), *kwargs]
+            given = f"[{', '.join(parameters)}]"
             body = [f"[{', '.join(names)}] = torch.utils._pytree.tree_leaves({given})"]
         body += [f"{name} = self.{name}" for name in self._weights]
         body += [*_statements(self._graph, self._original.graph_module), f"return {self._returned()}"]
