@@ -52,10 +52,10 @@ def _working_places(crash: Crash, variables: dict[str, str]) -> list[str]:
 def _why_not_own(module: LoadedModule, crash: Crash, places: list[str]) -> str | None:
     if module.image is None or module.image.path is None:
         return "its file is not at hand"
-    if _is_generated(module):
-        return "a compiler generated it"
     if _SYSTEM.match(module.path) or _INSTALLED.search(module.path) or _is_in_conda(Path(module.image.path)):
         return "it was installed"
+    if _is_generated(module):
+        return "a compiler generated it"
     sources = [frame.file for frame in crash.frames if frame.module == module.name and frame.file and not frame.inlined]
     recipe = small_text(Path(module.image.path).with_name("build.ninja"))
     if any(_INSTALLED.search(source) for source in _COMPILED_SOURCE.findall(recipe)):
