@@ -5,11 +5,13 @@ from __future__ import annotations
 import struct
 from dataclasses import dataclass
 from enum import IntFlag
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from crashtriage.memory.cpython import header_size
 from crashtriage.memory.protocols import Unreadable
 from crashtriage.memory.reader import LONGEST_STRING, LONGEST_VECTOR, Reader, is_pointer, require
+
+T = TypeVar("T")
 
 # Every offset is from the end of the object's header, which is longer in a free-threaded build.
 _LENGTH, _TUPLE_ITEMS, _LIST_ITEMS, _BYTES_DATA, _STRING_STATE, _DIGITS, _DICTIONARY_KEYS = 0, 8, 8, 16, 16, 8, 16
@@ -284,7 +286,7 @@ class PyObject:
         return heap.table(heap.field(self.type.address, 856 if heap.minor == 11 else 864), values)  # ht_cached_keys
 
 
-def present(found: PyObject | None) -> PyObject:
+def present(found: T | None) -> T:
     if found is None:
         raise Unreadable
     return found

@@ -5,7 +5,7 @@ import re
 from crashtriage.model.crash import Crash, Layer, Node
 
 _VALUE = re.compile(r"%[\w.]+")
-_KIND = re.compile(r"= (\w+::\w+)")
+_KIND = re.compile(r"= ([\w:.]+)")
 _MOST_LAYERS = 8
 
 
@@ -15,7 +15,7 @@ def _label(text: str) -> str:
 
 
 def graph(crash: Crash) -> str | None:
-    if crash.node and crash.node.ir and " = " in crash.node.ir:
+    if crash.node and crash.node.ir and crash.node.ir.startswith("%"):
         lines = _around_node(crash.node)
     elif any(len(group) > 1 for group in crash.activity.layer_groups) or len(crash.activity.layer_groups) > 1:
         lines = _layers(crash.activity.layer_groups, crash.activity.step or "")

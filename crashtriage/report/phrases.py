@@ -23,7 +23,8 @@ _MOST_LAYERS = 12
 
 
 def segment_summary(segment: Segment) -> str:
-    parts = ["with no id" if segment.id is None else str(segment.id), f"target {segment.target}", segment.counts()]
+    number = "with no id" if segment.id is None else str(segment.id)
+    parts = [code(segment.name) if segment.name else number, f"target {segment.target}", segment.counts()]
     return ", ".join(filter(None, parts))
 
 

@@ -11,8 +11,7 @@ from crashtriage.runtimes.fx.running import FX_FRAME, running_node
 
 
 def decode(scene: Scene) -> None:
-    # A GPU reports its fault late, when an innocent node is running.
-    if scene.crash.gpu or not has_frame(scene, FX_FRAME):
+    if not has_frame(scene, FX_FRAME):
         return
     read = partial(running_node, fault_address=scene.crash.fault.address)
     try:

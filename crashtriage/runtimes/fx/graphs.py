@@ -14,10 +14,10 @@ from crashtriage.runtimes.fx.values import function_name
 _MOST_WALKED, _MOST_OPERATORS, _CONTEXT_LINES = 300, 200, 15
 
 
-def walk(start: PyObject, link: str = "_next") -> Iterator[PyObject]:
+def walk(start: PyObject, link: str = "_next", most: int = _MOST_WALKED) -> Iterator[PyObject]:
     """The nodes after `start`, or with `_prev` those before it. They form a ring with the graph's `_root`."""
     node = start[link]
-    for _ in range(_MOST_WALKED):
+    for _ in range(most):
         if node["op"].text() == "root":
             return
         yield node

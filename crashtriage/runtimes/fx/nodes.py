@@ -20,7 +20,7 @@ def describe_node(node: PyObject) -> Node:
     require(is_node(node))
     described = Node(kind_of(node), runtime=NodeRuntime.FX, name=node["name"].text())
     described.ir = attempt(lambda: line_of(node), None)
-    described.module = attempt(lambda: _module(node), None)
+    described.module = attempt(lambda: module_of(node), None)
     origins.add_source(described, attempt(lambda: origins.model_places(node["meta"].table()["stack_trace"].text()), []))
     described.neighbours = attempt(lambda: _neighbours(node), [])
     return described
@@ -67,7 +67,7 @@ def line_of(node: PyObject) -> str:
     return f"%{node['name'].text()} = {kind_of(node)}({', '.join(filter(None, arguments))})"
 
 
-def _module(node: PyObject) -> str | None:
+def module_of(node: PyObject) -> str | None:
     stack = node["meta"].table().get("nn_module_stack")
     entries = stack.table().items(_DEEPEST_MODULE) if stack else []
     if not entries:

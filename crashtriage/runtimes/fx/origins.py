@@ -33,11 +33,14 @@ def is_model_file(path: str) -> bool:
     return not _NOT_THE_MODEL.search(path)
 
 
-def model_places(stack_trace: str) -> list[Place]:
+def all_places(stack_trace: str) -> list[Place]:
     """Innermost first."""
     entries = reversed(_TRACE_ENTRY.findall(stack_trace))
-    places = [Place(file, int(line), function, text.strip() or None) for file, line, function, text in entries]
-    return [place for place in places if is_model_file(place.file)]
+    return [Place(file, int(line), function, text.strip() or None) for file, line, function, text in entries]
+
+
+def model_places(stack_trace: str) -> list[Place]:
+    return [place for place in all_places(stack_trace) if is_model_file(place.file)]
 
 
 def add_source(node: Node, places: list[Place]) -> None:
