@@ -1,7 +1,7 @@
 """`debug` and `doctor`."""
 
 import os
-from typing import Annotated
+from typing import Annotated, BinaryIO, NoReturn
 
 import typer
 
@@ -28,15 +28,18 @@ def debug(
         return
     from crashtriage.process.cores.analysis import load_state
     from crashtriage.process.cores.options import CoreOptions
-    from crashtriage.process.cores.sniff import unpacked
+    from crashtriage.process.cores.sniff import HEAD_SIZE, unpacked
     from crashtriage.process.cores.unpack import plain_core
     from crashtriage.process.elf.core_reader import CoreFile
+    from crashtriage.process.gpu.core_file import is_gpu_core
 
     gdb = find_gdb()
     if gdb is None:
         raise UserError(GDB_NOT_FOUND)
     try:
         with open(core, "rb") as file, unpacked(file) as stream, plain_core(stream) as plain:
+            if is_gpu_core(os.pread(plain.fileno(), HEAD_SIZE, 0)):
+                _open_in_cuda_gdb(plain, gdb_arguments or [])
             state = load_state(CoreFile(plain), CoreOptions(executable, sysroot))
             os.set_inheritable(descriptor := os.dup(plain.fileno()), True)
     except UserError as error:
@@ -51,8 +54,20 @@ def debug(
     os.execve(gdb, arguments, gdb_environment())
 
 
+def _open_in_cuda_gdb(core: BinaryIO, gdb_arguments: list[str]) -> NoReturn:
+    from crashtriage.process.debugger.locate import SAFE_START, gdb_environment
+    from crashtriage.process.gpu.core_file import read_header
+    from crashtriage.process.gpu.locate import cuda_gdb_for_a_core
+
+    read_header(core)
+    program = cuda_gdb_for_a_core()
+    os.set_inheritable(core.fileno(), True)
+    target = f"target cudacore /proc/{os.getpid()}/fd/{core.fileno()}"
+    os.execve(program, [program, *SAFE_START, "-ex", target, *gdb_arguments], gdb_environment())
+
+
 def doctor() -> None:
-    """Check gdb, ptrace, cores and the store."""
+    """Check gdb, cuda-gdb, ptrace, cores and the store."""
     from crashtriage.cli.checks import checks
 
     results = list(checks())

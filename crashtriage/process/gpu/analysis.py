@@ -10,15 +10,13 @@ from crashtriage.model.enums import Kind, Origin
 from crashtriage.process.debugger.mi import Gdb, GdbFailure, console
 from crashtriage.process.gpu.core_file import GpuCoreHeader, read_header
 from crashtriage.process.gpu.cuda_gdb import fault_at_stop, started_cuda_gdb
-from crashtriage.process.gpu.locate import CUDA_GDB_NOT_FOUND, find_cuda_gdb
+from crashtriage.process.gpu.locate import cuda_gdb_for_a_core
 from crashtriage.runtimes.cuda.faults import add_fault
 
 
 def analyse_gpu_core(file: BinaryIO, modified: float) -> tuple[Crash, GpuCoreHeader]:
     header = read_header(file)
-    program = find_cuda_gdb()
-    if program is None:
-        raise UserError(f"it is a GPU core, and {CUDA_GDB_NOT_FOUND}")
+    program = cuda_gdb_for_a_core()
     try:
         with started_cuda_gdb(program) as gdb:
             # By descriptor, since an unpacked core has no name.

@@ -3,11 +3,12 @@
 import os
 import shutil
 
+from crashtriage.common.errors import UserError
+
 INSTALL_CUDA_GDB = (
     "It comes with the CUDA toolkit, or alone from `conda install -c conda-forge cuda-gdb`, and needs no GPU. "
     "If it is not on PATH, set CRASHTRIAGE_CUDA_GDB to it."
 )
-CUDA_GDB_NOT_FOUND = f"cuda-gdb was not found. {INSTALL_CUDA_GDB}"
 
 
 def find_cuda_gdb() -> str | None:
@@ -15,3 +16,10 @@ def find_cuda_gdb() -> str | None:
         return shutil.which(chosen)
     toolkit = os.environ.get("CUDA_HOME", "/usr/local/cuda")
     return shutil.which("cuda-gdb") or shutil.which(os.path.join(toolkit, "bin", "cuda-gdb"))
+
+
+def cuda_gdb_for_a_core() -> str:
+    program = find_cuda_gdb()
+    if program is None:
+        raise UserError(f"a GPU core needs cuda-gdb, which was not found. {INSTALL_CUDA_GDB}")
+    return program

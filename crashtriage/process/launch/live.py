@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
-from crashtriage.model.crash import Frame
 from crashtriage.process.debugger.interactive import prompt
 from crashtriage.process.debugger.mi import Gdb, GdbFailure, Record, console, register_values
 from crashtriage.process.elf.architecture import host_architecture
@@ -41,6 +40,8 @@ class LiveWatcher(Watcher):
     _signals: dict[int, SignalHistory] = field(default_factory=lambda: defaultdict(SignalHistory))
     _after_crash: list[str] | None = None  # the commands that let it die
     _paused: bool = False
+    # cuda-gdb has taken the error for itself, so a program that went on would compute with garbage.
+    _has_gpu_fault: bool = False
 
     def __post_init__(self) -> None:
         # Attaching to our own waiting child leaves it our environment, terminal and descriptors.
@@ -72,12 +73,20 @@ class LiveWatcher(Watcher):
         try:
             yield
         except GdbFailure as failure:
+            if self._has_gpu_fault:
+                self._end_the_program()
+                return
             self.report(LiveEnded(f"--live ended early, and the program ran on: {failure}"))
             self._gdb.close()
             self._paused = False
             self._remove_loader_breakpoints()
             with suppress(ProcessLookupError):
                 os.kill(self.pid, signal.SIGCONT)
+
+    def _end_the_program(self) -> None:
+        with suppress(ProcessLookupError):
+            os.kill(self.pid, signal.SIGKILL)
+        self._gdb.close()
 
     def _remove_loader_breakpoints(self) -> None:
         """A gdb that died left them in the dynamic loader, where the next dlopen would be fatal."""
@@ -103,8 +112,8 @@ class LiveWatcher(Watcher):
         name = stop.get("signal-name", "")
         number = _signal_number(name)
         self.relay.delivering(number, to_program=True)
-        if name.startswith("CUDA_EXCEPTION"):
-            self._crashed(self._device_fault(name), [_CONTINUE])
+        if name.startswith("CUDA_EXCEPTION") or (number == signal.SIGTRAP and "CudaFocus" in stop):
+            self._faulted_on_gpu(stop)
         elif number in CRASH_SIGNALS:
             self._signalled(stop["thread-id"], signal.Signals(number))
         elif number in _STOP_SIGNALS and procfs.takes_default_action(self.pid, number):
@@ -141,14 +150,18 @@ class LiveWatcher(Watcher):
             if self.offer_prompt:
                 prompt(self._gdb)
             self._gdb.ask_all(self._after_crash or [])
+        if self._has_gpu_fault:
+            self._end_the_program()
 
     def is_stopped(self) -> bool:
         return self._paused or super().is_stopped()
 
-    def _device_fault(self, name: str) -> StoppedProcess:
-        records = self._gdb.ask_all(["-stack-list-frames 0 100"])[0].get("stack", [])
-        frames = [Frame(row.get("func"), file=row.get("file"), line=int(row.get("line", 0)) or None) for row in records]
-        return StoppedProcess(self.pid, list(self._threads().values()), device_fault=(name, frames))
+    def _faulted_on_gpu(self, stop: Record) -> None:
+        from crashtriage.process.gpu.cuda_gdb import fault_at_stop
+
+        self._has_gpu_fault = True
+        fault = fault_at_stop(self._gdb, stop)
+        self._crashed(StoppedProcess(self.pid, list(self._threads().values()), gpu_fault=fault), [console("kill")])
 
     def _threads(self) -> dict[str, ThreadState]:
         architecture = host_architecture()

@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from crashtriage.common.errors import UserError
-from crashtriage.model.crash import Crash, Process, Thread, rank_in
+from crashtriage.model.crash import Crash, GpuFault, Process, Thread, rank_in
 from crashtriage.model.enums import Kind, Origin
 from crashtriage.process.capture.environment import add_this_machine, model_files
 from crashtriage.process.capture.evidence import Capture
@@ -24,6 +24,7 @@ from crashtriage.process.launch import procfs
 from crashtriage.process.launch.keep_core import keep_core
 from crashtriage.process.launch.options import Launch
 from crashtriage.process.launch.watcher import Identity, StoppedProcess
+from crashtriage.runtimes.cuda.faults import add_fault
 from crashtriage.text.reader import add_log, read_text
 
 _PEER_IS_GONE = re.compile(r"Connection (closed|reset) by (remote )?peer|remote process exited|Broken pipe")
@@ -48,10 +49,8 @@ class Recorder:
     def crashed(self, held: StoppedProcess, output: bytes) -> None:
         capture = self._capture(held, Kind.CRASH)
         crash = capture.crash
-        if held.device_fault:
-            crash.other_threads.insert(0, Thread(crash.thread_id, crash.thread_name, crash.frames))
-            crash.signal, crash.frames = held.device_fault
-            crash.python_frames = [replace(frame, native_index=None) for frame in crash.python_frames]
+        if held.gpu_fault:
+            add_fault(crash, held.gpu_fault)
         if self.crashes and crash.exception and _PEER_IS_GONE.search(crash.exception.message or ""):
             return  # a rank that fell because the first one did
         _read_output(crash, output, capture.unflushed)
@@ -126,7 +125,9 @@ class Recorder:
     def _capture(self, held: StoppedProcess, kind: Kind) -> Capture:
         with procfs.held_state(held.pid, held.threads, held.signal) as state:
             state.handled = held.handled
-            capture = Capture(state, self._new(kind)).run(self._unwinder, live_threads)
+            crash = self._new(kind)
+            crash.gpu = GpuFault() if held.gpu_fault else None
+            capture = Capture(state, crash).run(self._unwinder, live_threads)
             process = capture.crash.process
             with suppress(OSError):
                 process.directory = os.readlink(f"/proc/{held.threads[0].id}/cwd")

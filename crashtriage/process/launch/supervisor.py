@@ -63,6 +63,7 @@ class _Supervisor:
         self._launch, self._cleanup, self._is_abandoned = launch, cleanup, is_abandoned
         self._origin = Origin.LIVE if launch.live else Origin.RUN
         self._caught = False
+        self._was_ended_at_gpu_fault = False
         self._peak_kilobytes = 0
         self._deadline = math.inf
         self._signals = signals.Catcher(signals.ENDING if launch.trial else signals.CATCHABLE)
@@ -118,6 +119,8 @@ class _Supervisor:
 
     def _outcome(self, status: int, crashes: list[Crash]) -> Outcome:
         code = os.waitstatus_to_exitcode(status)
+        if self._was_ended_at_gpu_fault:
+            code = 1  # as a program that gets the error ends; our own SIGKILL would look like a lack of memory
         if code < 0:
             return Outcome(128 - code, crashes, self._signals.interrupted, -code)
         if code == 0 and self._output.write_error:
@@ -172,6 +175,7 @@ class _Supervisor:
 
     def _record_crash(self, held: StoppedProcess) -> None:
         self._unwinder.start()
+        self._was_ended_at_gpu_fault |= held.gpu_fault is not None
         try:
             self._recorder.crashed(held, self._output.flush(timeout=_OUTPUT_PATIENCE))
             self._caught = True

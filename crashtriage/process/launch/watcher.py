@@ -5,7 +5,7 @@ import signal
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from crashtriage.model.crash import Frame
+from crashtriage.model.crash import Crash
 from crashtriage.process.elf.process_state import Handled, SignalInfo, ThreadState
 from crashtriage.process.launch import procfs
 from crashtriage.process.launch.relay import Relay
@@ -21,7 +21,7 @@ class StoppedProcess:
     threads: list[ThreadState]
     signal: SignalInfo | None = None
     handled: Handled | None = None
-    device_fault: tuple[str, list[Frame]] | None = None  # cuda-gdb's name for it, and the kernel's frames
+    gpu_fault: Crash | None = None  # what cuda-gdb says of the kernel that it stopped in
 
 
 @dataclass
