@@ -16,13 +16,17 @@ from crashtriage.store.related import related_crashes
 from crashtriage.store.store import Store
 
 
-def sign(found: Crash) -> SignedCrash:
-    """Signing comes before scrubbing, so that the secrets of one machine cannot change an id."""
+def sign(found: Crash, signed_as: str | None = None) -> SignedCrash:
+    """Signing comes before scrubbing, so that the secrets of one machine cannot change an id.
+
+    `signed_as` is the id that the crash had before experiments added to its evidence.
+    """
     from crashtriage.privacy.secrets import Scrubber
 
     now = timestamp()
     found.time = found.time or now
     verdict = triage(found)
+    verdict.signature.id = signed_as or verdict.signature.id
     scrubber = Scrubber(found)
     crash = scrubber.crash()
     if crash != found:
@@ -31,8 +35,8 @@ def sign(found: Crash) -> SignedCrash:
     return SignedCrash(crash, verdict, records.summarise(crash, verdict, now))
 
 
-def sign_and_store(store: Store, found: Crash) -> SignedCrash:
-    signed = sign(found)
+def sign_and_store(store: Store, found: Crash, signed_as: str | None = None) -> SignedCrash:
+    signed = sign(found, signed_as)
     name = records.file_name(signed.crash)
     try:
         # A run's crash cannot be read again from anywhere.

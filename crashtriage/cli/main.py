@@ -15,6 +15,7 @@ from crashtriage.common.errors import UserError
 # Each command's module in this package, and its function there.
 _COMMANDS = {
     "run": ("run", "run"),
+    "investigate": ("investigate", "investigate"),
     "analyze": ("analyze", "analyze"),
     "list": ("records", "list_crashes"),
     "show": ("records", "show"),
@@ -27,7 +28,7 @@ _COMMANDS = {
     "doctor": ("tools", "doctor"),
 }
 # For these, options after the program's name are the program's, with or without `--`.
-_RUN_A_PROGRAM = ("run",)
+_RUN_A_PROGRAM = ("run", "investigate")
 _BAD_INPUT = 2
 _STOP_BISECT = 128  # `git bisect run` would take 2 for a bad commit
 

@@ -13,6 +13,7 @@ from crashtriage.common.errors import UserError
 
 if TYPE_CHECKING:
     from crashtriage.interface import FinishedRun
+    from crashtriage.process.launch.options import Launch
     from crashtriage.store.records import SignedCrash
 
 _MOST_SHOWN = 3
@@ -63,13 +64,8 @@ def run(
 
     if prompt and not sys.stdin.isatty():
         raise UserError("--prompt needs a terminal. Use --core FILE, and then: crashtriage debug FILE")
-    if no_trace and (live or prompt or core):
-        raise UserError("--live, --prompt and --core need tracing. Leave out --no-trace.")
-    for path in filter(None, (report, json_file, core)):
-        path.parent.mkdir(parents=True, exist_ok=True)
-    if json_file:
-        json_file.write_bytes(b"")  # a healthy run must not leave an earlier run's records there
     launch = Launch(command, timeout, live or prompt, prompt, not no_trace, core, stand_in=True)
+    prepare_outputs(launch, report, json_file)
     launch.preload = ("crashtriage.report.markdown" if report else "crashtriage.report.terminal",)
     finished = run_and_store(launch, verbose_compile, gpu)
     try:
@@ -82,6 +78,15 @@ def run(
             say(f"the report could not be finished: {error}. See the stored crash: crashtriage show")
     die_like_the_program(finished.outcome.signal)
     raise typer.Exit(finished.outcome.status)
+
+
+def prepare_outputs(launch: "Launch", report: Path | None, json_file: Path | None) -> None:
+    if not launch.trace and (launch.live or launch.core):
+        raise UserError("--live, --prompt and --core need tracing. Leave out --no-trace.")
+    for path in filter(None, (report, json_file, launch.core)):
+        path.parent.mkdir(parents=True, exist_ok=True)
+    if json_file:
+        json_file.write_bytes(b"")  # a healthy run must not leave an earlier run's records there
 
 
 def present(finished: "FinishedRun", report: Path | None, json_file: Path | None) -> None:

@@ -1,5 +1,6 @@
 """One run, judged against a signature. Trials are never stored."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum
 
@@ -26,8 +27,8 @@ class Trial:
     output: bytes = b""  # of a failure that was no crash
 
 
-def run_trial(launch: Launch, wanted: set[str]) -> Trial:
-    outcome = run_program(launch)
+def run_trial(launch: Launch, wanted: set[str], run: Callable[[Launch], Outcome] = run_program) -> Trial:
+    outcome = run(launch)
     if outcome.interrupted:
         raise KeyboardInterrupt
     trial = _judge(outcome, wanted)

@@ -15,7 +15,7 @@ from crashtriage.model.case import Blame, Case, Signature, Tracker, Verdict
 from crashtriage.model.crash import FAILING_MARK, Crash
 from crashtriage.model.enums import Component, Kind, Owner
 from crashtriage.privacy.names import anonymised
-from crashtriage.report import facts, gpu, mermaid, stacks
+from crashtriage.report import experiments, facts, gpu, mermaid, stacks
 from crashtriage.report.narrative import narrate
 from crashtriage.report.phrases import segment_summary
 from crashtriage.report.table import Row
@@ -113,6 +113,7 @@ def _context(case: Case, budget: _Budget, small_model: SmallModel) -> dict[str, 
         "errors": cut(crash.earlier_errors),
         "settings": cut([f"{name} = {value}" for name, value in crash.settings.items()]),
         "graph": mermaid.graph(crash),
+        "experiment_table": experiments.table(crash),
         "short_stack": cut(stacks.short_stack(case)),
         "full_stack": stacks.full_stack(crash.frames, crash.python_frames, budget.frames, budget.name_width),
         "threads": stacks.other_threads(crash.other_threads, budget.threads, budget.frames // 3, budget.name_width // 2)

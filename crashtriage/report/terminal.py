@@ -9,7 +9,7 @@ from crashtriage.diagnosis.sentences import with_commands
 from crashtriage.model.case import Case, FrameVerdict
 from crashtriage.model.crash import Crash
 from crashtriage.model.enums import Basis, Kind
-from crashtriage.report import facts, gpu
+from crashtriage.report import experiments, facts, gpu
 from crashtriage.report.narrative import Narrative, narrate, relevant_mismatches
 from crashtriage.report.phrases import fault_sentence, segment_summary, who, work_in_progress
 from crashtriage.report.screen import LABEL_WIDTH, Screen
@@ -77,14 +77,18 @@ def _last_work(crash: Crash) -> str:
 
 def _conclusions(case: Case, narrative: Narrative) -> Rows:
     diagnosis = case.diagnosis
+    yield "Tried", experiments.tried(case.crash)
+    yield "Ruled out", plain(experiments.ruled_out(case.crash))
     label = "Suspected" if diagnosis.cause.basis is Basis.SUSPECTED else "Cause"
     yield label, plain(" ".join([narrative.cause, *narrative.remarks]))
     if diagnosis.cause.owner:
         yield "Who acts", narrative.owner
     for known in diagnosis.known[:2]:
         yield "Known", plain(facts.known_sentence(known, with_cause=False))
-    for step in with_commands(diagnosis.steps[:2], case.crash):
-        yield "Next", plain(step)
+    has_way_out = bool(case.crash.finding and case.crash.finding.way_out)
+    labels = ["Way out", "Next", "Next"] if has_way_out else ["Next", "Next"]
+    for label, step in zip(labels, with_commands(diagnosis.steps, case.crash), strict=False):
+        yield label, plain(step)
 
 
 def _context(case: Case) -> Rows:

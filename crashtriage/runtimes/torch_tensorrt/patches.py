@@ -125,12 +125,21 @@ def _interpreter(module: Any, probe: Probe) -> None:
 
     @functools.wraps(run)
     def run_noted(interpreter: Any, *arguments: Any, **options: Any) -> Any:
-        probe.note("converting", [node.meta[_KEY] for node in interpreter.module.graph.nodes if _KEY in node.meta])
-        result = run(interpreter, *arguments, **options)
-        probe.note("built")
-        return result
+        nodes = [node for node in interpreter.module.graph.nodes if _KEY in node.meta]
+        probe.note("converting", {node.meta[_KEY]: _foreign_converter(module.CONVERTERS.get(node)) for node in nodes})
+        return run(interpreter, *arguments, **options)
 
     module.TRTInterpreter.run = run_noted
+
+
+def _foreign_converter(entry: Any) -> str | None:
+    """The file:line of a converter that is not one of Torch-TensorRT's own."""
+    import inspect
+
+    function = inspect.unwrap(entry[0]) if entry else None
+    if not inspect.isfunction(function) or (function.__module__ or "").startswith("torch_tensorrt."):
+        return None
+    return f"{function.__code__.co_filename}:{function.__code__.co_firstlineno}"
 
 
 def _registry(module: Any, probe: Probe) -> None:
