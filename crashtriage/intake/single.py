@@ -1,5 +1,6 @@
 """One input, whatever it holds, into the store."""
 
+import codecs
 import io
 import os
 from collections.abc import Iterable, Iterator
@@ -45,6 +46,12 @@ def with_halves_joined(results: Iterable[tuple[str, Result]], store: Store) -> I
     yield from waiting
 
 
+def _is_binary(head: bytes) -> bool:
+    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return False
+    return b"\0" in head or head.decode(errors="replace").count("\ufffd") > len(head) // 8
+
+
 class Analyser:
     """Keeps one gdb, and the symbol tables that it has read, from one core to the next."""
 
@@ -85,7 +92,7 @@ class Analyser:
                 raise UserError(
                     f"its compression is damaged ({damage}), and the part before shows no crash. Copy it again."
                 )
-            if not crashes and (b"\0" in head or head.decode(errors="replace").count("\ufffd") > len(head) // 8):
+            if not crashes and _is_binary(head):
                 raise UserError("it is neither a core nor UTF-8 text. Give a core, a log or a pasted trace.")
             return crashes
 

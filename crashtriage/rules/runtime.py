@@ -95,6 +95,8 @@ class TrackerRule(RankedRule, kw_only=True):
 class Runtime(Rule):
     tracker: TrackerRule | None = None
     throwers: tuple[str, ...] = ()  # patterns found in the names of functions that throw or give up for their caller
+    vague_errors: tuple[str, ...] = ()  # patterns found in errors that unrelated bugs share, so that they sign nothing
+    helpers: tuple[str, ...] = ()  # patterns for the functions of an embedded library, whose caller is the component
     single_libraries: tuple[str, ...] = ()  # patterns for libraries that a process must not load two copies of
     generated_files: tuple[str, ...] = ()  # patterns for the whole path of Python code that it writes and runs
     product: tuple[Product, ...] = ()
@@ -116,6 +118,8 @@ COMPONENT_RULES = _ranked(lambda runtime: runtime.component)
 PHASE_RULES = _ranked(lambda runtime: runtime.phase)
 PRODUCTS = _ranked(lambda runtime: runtime.product)
 TRACKERS = _ranked(lambda runtime: [runtime.tracker] if runtime.tracker else [])
+VAGUE_ERRORS = tuple(pattern for runtime in RUNTIMES.values() for pattern in runtime.vague_errors)
+HELPERS = tuple(pattern for runtime in RUNTIMES.values() for pattern in runtime.helpers)
 THROWERS = tuple(pattern for runtime in RUNTIMES.values() for pattern in runtime.throwers)
 GENERATED_FILES = tuple(pattern for runtime in RUNTIMES.values() for pattern in runtime.generated_files)
 SINGLE_LIBRARIES = tuple(pattern for runtime in RUNTIMES.values() for pattern in runtime.single_libraries)

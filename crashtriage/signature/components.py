@@ -1,10 +1,11 @@
 """Whose code failed, and in which phase of its work."""
 
 from functools import lru_cache
+from itertools import islice
 
 from crashtriage.model.crash import Crash
-from crashtriage.model.enums import Component, Phase
-from crashtriage.rules.runtime import COMPONENT_RULES, PHASE_RULES, ComponentRule, is_one_of
+from crashtriage.model.enums import Component, Kind, Phase
+from crashtriage.rules.runtime import COMPONENT_RULES, HELPERS, PHASE_RULES, ComponentRule, is_one_of
 from crashtriage.signature.names import module_stem
 from crashtriage.signature.own_code import own_library
 from crashtriage.signature.stack import StackReading
@@ -20,7 +21,10 @@ def find_component(crash: Crash, stack: StackReading) -> Component:
     if found := _from_the_stack(stack):
         named = None if stack.blame.function else _named_in_failure(crash)
         return named.name if named and named.inside == found else found
-    if stack.tokens:
+    is_helpers = is_one_of(HELPERS, stack.blame.function)
+    if is_helpers and (found := _from_the_callers(stack)):
+        return found
+    if stack.tokens and not is_helpers and crash.kind != Kind.EXCEPTION:
         return Component.OTHER
     if named := _named_in_failure(crash):
         return named.name
@@ -37,6 +41,11 @@ def _from_the_stack(stack: StackReading) -> Component | None:
     return _owner_of(tuple(functions), module)
 
 
+def _from_the_callers(stack: StackReading) -> Component | None:
+    callers = (frame.name for frame in stack.fates if frame.meaningful and not is_one_of(HELPERS, frame.name))
+    return _owner_of(tuple(islice(callers, 1)), None)
+
+
 @lru_cache(maxsize=4096)
 def _owner_of(functions: tuple[str, ...], module: str | None) -> Component | None:
     for rule in COMPONENT_RULES:
@@ -51,11 +60,21 @@ def _named_in_failure(crash: Crash) -> ComponentRule | None:
 
 
 def _from_python_frames(crash: Crash) -> Component:
-    files = " ".join(frame.file for frame in crash.python_frames)
-    for rule in COMPONENT_RULES:
-        if any(package in files for package in rule.packages):
-            return rule.name
-    return Component.PYTHON if files else Component.OTHER
+    """The innermost frames decide, as far as they are all in packages that a rule knows."""
+    rules: list[ComponentRule] = []
+    for frame in crash.python_frames:
+        rule = _package_owner(frame.file.replace("\\", "/"))
+        if rule is None:
+            break
+        rules.append(rule)
+    if rules:
+        return min(rules, key=lambda rule: rule.rank).name
+    return Component.PYTHON if crash.python_frames else Component.OTHER
+
+
+@lru_cache(maxsize=4096)
+def _package_owner(path: str) -> ComponentRule | None:
+    return next((rule for rule in COMPONENT_RULES if any(package in path for package in rule.packages)), None)
 
 
 def find_phase(crash: Crash, stack: StackReading) -> Phase | None:

@@ -182,15 +182,27 @@ def _recursion(rated: list[RatedFrame]) -> tuple[list[RatedFrame], bool]:
     return members, bool(members) and members[-1] is rated[-1] and members[0].index < _RECURSION_REACH
 
 
+def _is_a_guess(entry: RatedFrame, rated: list[RatedFrame]) -> bool:
+    """An exported name that stands for several frames is only the last one before a stretch of stripped code."""
+    return entry.frame.approximate and sum(other.name == entry.name for other in rated) > 1
+
+
+def _only_library(crash: Crash) -> str | None:
+    """A thread pool's idle worker faults with nothing but plumbing on its stack."""
+    modules = {frame.module for frame in crash.frames[:3]}
+    is_fault = crash.signal in ("SIGSEGV", "SIGBUS") and not any(frame.handler for frame in crash.frames)
+    return modules.pop() if is_fault and len(modules) == 1 and len(crash.frames) >= 3 else None
+
+
 def _blame(crash: Crash, own: list[RatedFrame], rated: list[RatedFrame]) -> Blame:
     candidates = own or [entry for entry in rated if entry.action in _BOUNDARIES]
     if not candidates:
-        return Blame()
+        return Blame(module=_only_library(crash))
     first = candidates[0]
     # A frame of the function itself is better than a wrapper that only names it, unless it is another thread's.
     in_thread = [other for other in own if crash.frames[other.index : other.index + 1] == [other.frame]]
     entry = next((other for other in in_thread if other.name == first.name and not other.wrapper), first)
-    function = entry.name.base if entry.name else None
+    function = entry.name.base if entry.name and not _is_a_guess(entry, rated) else None
     if function and entry.wrapper:
         function = f"{entry.wrapper}<{function}>"
     index = min(entry.index, len(crash.frames) - 1)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from crashtriage.model.crash import Crash, PythonFrame
 from crashtriage.model.enums import Kind
-from crashtriage.rules.runtime import COMPONENT_RULES
+from crashtriage.rules.runtime import COMPONENT_RULES, VAGUE_ERRORS, any_of
 from crashtriage.signature.evidence import ASSERTION, ERROR, LAYERS, PYTHON_FRAMES, STEP, Evidence
 from crashtriage.signature.names import normalise
 
@@ -35,6 +35,15 @@ def failure_text(crash: Crash) -> str:
     return f"{thrown} {crash.assertion.text if crash.assertion else ''}"
 
 
+def is_vague(crash: Crash) -> bool:
+    """True of an error that only says that something else failed, as unrelated bugs all do."""
+    thrown = crash.exception
+    if thrown is None or (crash.kind == Kind.CRASH and crash.signal not in (None, "SIGABRT")):
+        return False
+    first_line = (thrown.message or "").partition("\n")[0][:500]
+    return any_of(VAGUE_ERRORS).search(f"{thrown.type}: {first_line}") is not None
+
+
 def is_installed(frame: PythonFrame) -> bool:
     return _INSTALLED.search(frame.file) is not None
 
@@ -46,7 +55,7 @@ def user_frame(crash: Crash) -> PythonFrame | None:
     return next((frame for frame in frames if not is_installed(frame)), None)
 
 
-def _assertion(crash: Crash) -> Evidence | None:
+def assertion_evidence(crash: Crash) -> Evidence | None:
     failed = crash.assertion
     if failed is None:
         return None
@@ -64,7 +73,7 @@ def _exception(crash: Crash) -> Evidence | None:
     thrown = crash.exception
     if thrown is None or not thrown.message or thrown.message in (thrown.type, "std::exception"):
         return None
-    if "nullptr failed" in thrown.message or (crash.kind == Kind.CRASH and crash.signal not in (None, "SIGABRT")):
+    if crash.kind == Kind.CRASH and crash.signal not in (None, "SIGABRT"):
         return None
     node = crash.node
     place = [node.kind] if node and not node.suspected else [_python_token(frame) for frame in crash.python_frames[:1]]
@@ -114,9 +123,11 @@ def _step(crash: Crash) -> Evidence | None:
     return Evidence(STEP, [activity.step], f"{activity.phase}, {activity.step}")
 
 
-_IN_ORDER: tuple[Callable[[Crash], Evidence | None], ...] = (_assertion, _exception, _layers, _python, _step)
+_IN_ORDER: tuple[Callable[[Crash], Evidence | None], ...] = (assertion_evidence, _exception, _layers, _python, _step)
 
 
 def all_evidence(crash: Crash) -> list[Evidence]:
     """The most telling first."""
+    if is_vague(crash) and not (crash.assertion and crash.kind == Kind.CRASH):
+        return []
     return [found for source in _IN_ORDER if (found := source(crash))]

@@ -34,7 +34,7 @@ def triage(crash: Crash) -> Verdict:
     phase = find_phase(crash, stack)
     special = _runtimes_evidence(crash, stack)
     stackless = all_evidence(crash)
-    evidence = special or _native_evidence(stack) or next(iter(stackless), None)
+    evidence = special or _native_evidence(crash, stack) or next(iter(stackless), None)
     if evidence is None or crash.kind == Kind.KILLED:
         signature, basis = Signature(None, _thin_title(crash, stack, phase)), _TOO_THIN
     else:
@@ -57,8 +57,9 @@ def _runtimes_evidence(crash: Crash, stack: StackReading) -> Evidence | None:
     return None
 
 
-def _native_evidence(stack: StackReading) -> Evidence | None:
-    if not stack.tokens:
+def _native_evidence(crash: Crash, stack: StackReading) -> Evidence | None:
+    # Where a stripped library threw, the failed check outlasts the addresses.
+    if not stack.tokens or (crash.kind == Kind.EXCEPTION and crash.assertion and not stack.blame.function):
         return None
     title = _where(stack)
     if stack.tokens[-1].startswith(OPERATOR_PREFIX):
@@ -83,7 +84,8 @@ def _site(crash: Crash) -> str:
 
 
 def _where(stack: StackReading) -> str:
-    return stack.blame.function or module_stem(stack.blame.module or "") or "unknown code"
+    near = f"code near {stack.functions[0]}" if stack.functions else "unknown code"
+    return stack.blame.function or module_stem(stack.blame.module or "") or near
 
 
 def _lead(crash: Crash, stack: StackReading) -> str:
@@ -96,7 +98,10 @@ def _thin_title(crash: Crash, stack: StackReading, phase: Phase | None) -> str:
     title = _lead(crash, stack)
     if crash.out_of_memory:
         title += ", out of memory"
-    if stack.blame.function or stack.blame.module:
+    if crash.exception and crash.exception.message and not stack.blame.function:
+        joint = ": " if crash.kind == Kind.EXCEPTION or crash.signal in (None, "SIGABRT") else " after "
+        title += joint + crash.exception.message.partition("\n")[0]
+    elif stack.blame.function or stack.blame.module:
         title += f" in {_where(stack)}"
     elif phase:
         title += f" during {phase}"

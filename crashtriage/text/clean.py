@@ -6,12 +6,15 @@ import re
 from collections import Counter
 from itertools import groupby
 
+from crashtriage.text.hooks import hooks
+from crashtriage.text.pasted import with_line_breaks, without_links
+from crashtriage.text.patterns import lazy
 from crashtriage.text.sift import LONGEST_LINE
 
-_ESCAPES = re.compile(
+_ESCAPES = lazy(
     r"\x1b\][^\x07\x1b\n]{0,2000}(?:\x07|\x1b\\)|\x1b\(B|(?:\x1b|\^\[|␛|\ufffd|\\(?:x1b|033|u001b|e))\[[0-9;?]{0,40}[A-Za-z]"
 )
-_BARE_COLOUR = re.compile(r"\[(?:\d{1,2}(?:;\d{1,3}){0,4})m")
+_BARE_COLOUR = lazy(r"\[(?:\d{1,2}(?:;\d{1,3}){0,4})m")
 _LOOKALIKES = {
     "\xa0": " ",
     "\u2018": "'",
@@ -22,12 +25,12 @@ _LOOKALIKES = {
     "\u200b": "",
     "\ufeff": "",
 }
-_PAGER = re.compile(r"-{2,3}Type <\w+> [^\n]{0,80}?(?:paging|quit)-{2,3}(?:[cq]$)?", re.MULTILINE)
-_TAGS = re.compile(r"</?(?:details|summary|pre|code|p|blockquote)>|<br ?/?>")
-_MARKDOWN_ESCAPE = re.compile(r"\\([_*#<>\[\]`~])")
-_AUTOLINK = re.compile(r"^(\s*(?:frame )?)[\w.-]{1,100}/[\w.-]{1,100}(?=#\d)")
+_PAGER = lazy(r"-{2,3}Type <\w+> [^\n]{0,80}?(?:paging|quit)-{2,3}(?:[cq]$)?", re.MULTILINE)
+_TAGS = lazy(r"</?(?:details|summary|pre|code|p|blockquote)>|<br ?/?>")
+_MARKDOWN_ESCAPE = lazy(r"\\([_*#<>\[\]`~])")
+_AUTOLINK = lazy(r"^(\s*(?:frame )?)[\w.-]{1,100}/[\w.-]{1,100}(?=#\d)")
 _TIME = r"\d\d:\d\d:\d\d(?:[.,]\d+)?"
-_PREFIX = re.compile(
+_PREFIX = lazy(
     rf"""(?:\ {{0,16}}(?=\[|\d{{4}}-|\())?(?:
       \[?\d{{4}}[-/]\d\d[-/]\d\d[T\ _]{_TIME}(?:Z|\ ?[+-]\d\d:?\d\d|\ UTC)?\]?:?
         (?:\ std(?:out|err)\ [FP])?(?:\ -|\ \|)?(?:[ \t]|$)
@@ -37,17 +40,17 @@ _PREFIX = re.compile(
     | \[?[IWEF]\d{{4}}\ {_TIME}\ +\d+\ [\w./-]+:\d+\]\ (?=\ *(?:@|\*|PC:))  # glog, around a trace
     | \[[\d-]+\ {_TIME}\ [IWEF]\ \d+\ \d+\]\ [\w.]+:\d+:\ | \#\d+\ \d+\.\d+(?:\ |$)  # Ray, BuildKit
     | (?P<label>
-        \[(?:rank|default)\d+\]:\ ? | \[\d+,\d+\]<std\w+>:\ ? | \d{{1,4}}:\  # torchrun, mpirun, srun
+        \[(?:rank|default)\d+\]:\ ? | \[\d+,\d+\]<std\w+>:\ ? | \d{{1,4}}:\ (?!\S*tvm::) # torchrun, mpirun, srun
       | \([\w.:\ ]{{0,80}}pid=\d+[^()]{{0,80}}\)(?:\ |$) | \[pod/[\w./-]+\]\ #
       | \[[\w.-]+:\d+\]\ | [A-Za-z][\w.-]*[-_]\d+\ +\|(?:\ |$)            # OpenMPI, Compose
       )
     )""",
     re.VERBOSE,
 )
-_QUOTE_MARKS = re.compile(r"(?:\s{0,16}>(?![>=]\S)){1,8} ?")
-_RANK = re.compile(r"\[(?:rank|default|\d+,)(\d+)\]|^(\d+): ")
-_ANCHOR = re.compile(r"#0 +0x[0-9a-f]{6}|frame #0: |Fatal Python error: |Traceback \(most|terminate called |\*\*\* SIG")
-_LINE_START = re.compile(
+_QUOTE_MARKS = lazy(r"(?:\s{0,16}>(?![>=]\S)){1,8} ?")
+_RANK = lazy(r"\[(?:rank|default|\d+,)(\d+)\]|^(\d+): ")
+_ANCHOR = lazy(r"#0 +0x[0-9a-f]{6}|frame #0: |Fatal Python error: |Traceback \(most|terminate called |\*\*\* SIG")
+_LINE_START = lazy(
     r"(?:> )*\s*(?:#\d+\s|frame #|\d+# |\[[\dA-Z]|File \"|@ |Thread \d|\(gdb\)|No (?:locals|symbol)|[A-Z]+:"
     r"|```|Segmentation|Aborted|Killed"
     r"|[\^~]+$|[\w.]+Error\b|&&&&|/\S+\(|\d+ +0x|==\d+==|\w+ = |\*\*\*)"
@@ -62,7 +65,9 @@ class Lines(list[str]):
 
 
 def clean(text: str) -> Lines:
-    text = _plain(text)
+    text = with_line_breaks(without_links(_without_markup(_plain(text))))
+    for tidy in hooks("tidy"):
+        text = tidy(text)
     raw = [
         line if len(line) <= LONGEST_LINE else line[: LONGEST_LINE - 2000] + line[-2000:] for line in text.split("\n")
     ]
@@ -88,13 +93,17 @@ def _plain(text: str) -> str:
     if not text.isascii():
         for lookalike, plain in _LOOKALIKES.items():
             text = text.replace(lookalike, plain)
+    return _PAGER.sub("", text) if "--Type <" in text else text
+
+
+def _without_markup(text: str) -> str:
     if "</" in text or "<br" in text:
         text = _TAGS.sub("\n", text)
     if "&gt;" in text or "&lt;" in text or "&quot;" in text or "&amp;" in text:
         text = html.unescape(text)
     if "\\_" in text or "\\#" in text:
         text = _MARKDOWN_ESCAPE.sub(r"\1", text)
-    return _PAGER.sub("", text) if "--Type <" in text else text
+    return text
 
 
 def _json_log(line: str) -> str:

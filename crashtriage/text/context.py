@@ -7,18 +7,20 @@ from crashtriage.model.crash import Crash
 from crashtriage.rules.runtime import PRODUCTS
 from crashtriage.text.hooks import hooks
 from crashtriage.text.markers import MARKERS, Level, is_consequence, log_level
+from crashtriage.text.patterns import lazy
 from crashtriage.text.sift import GAP
 
 _PRODUCTS = {name: product.name for product in PRODUCTS for name in (product.name, *product.aliases)}
-_FIELD = re.compile(
+_FIELD = lazy(
     r"(?:\[\w+\] ){0,2}[-•*+# ]{0,8}(?P<name>[A-Za-z][\w /+-]{0,60}?)[* ]{0,4}"
     r"(?:\([^:]{0,80}\))?[* ]{0,4}(?::|==)[* `]{0,9}"
     r"(?P<value>[^\s*].{0,200})"
 )
-_VERSION = re.compile(r"v?(\d+(?:\.\d+)+(?:[.+]?[a-z][\w.+]*)?(?:\+[\w.]+)?)")
+_VERSION = lazy(r"v?(\d+(?:\.\d+)+(?:[.+]?[a-z][\w.+]*)?(?:\+[\w.]+)?)")
 _GPU_FIELDS = ("gpu", "gpu type", "nvidia gpu", "gpu models and configuration", "selected device", "gpu model", "gpu 0")
 _OS_FIELDS = ("os", "operating system", "operating system + version")
-_ERROR_LINE = re.compile(r"\s*(?:\w+\.)*\w*(?:Error|Exception): |.{0,60}CUDA (?:error|failure)|\s*\[?ERROR\b")
+_ERROR_LINE = lazy(r"\s*(?:\w+\.)*\w*(?:Error|Exception): |.{0,60}CUDA (?:error|failure)|\s*\[?ERROR\b")
+_MAY_BE_AN_ERROR = lazy(r"rror|ERROR|\[[EF]\]|Exception")
 MOST_ERRORS, _TAIL_LINES, _LONGEST_LINE = 8, 30, 600
 
 
@@ -60,14 +62,19 @@ def _distinct(lines: Iterable[str]) -> list[str]:
     return list(found.values())
 
 
-def earlier_errors(lines: list[str]) -> list[str]:
-    suspects = (
-        line
-        for line in lines
-        if "rror" in line or "[E]" in line or "ERROR" in line or "[F]" in line or "Exception" in line
-    )
-    errors = (line for line in suspects if log_level(line) is Level.ERROR or _ERROR_LINE.match(line))
-    return _distinct(line for line in errors if not is_consequence(line))
+def earlier_errors(lines: list[str], logged: set[str]) -> list[str]:
+    """`logged` holds the lines in which a parser found an error."""
+    return _distinct(line for line in lines if line in logged or _is_error(line))
+
+
+def _is_error(line: str) -> bool:
+    if not _MAY_BE_AN_ERROR.search(line, 0, _LONGEST_LINE):
+        return False
+    return bool(log_level(line) is Level.ERROR or _ERROR_LINE.match(line)) and not is_consequence(line)
+
+
+def explanations(lines: list[str]) -> list[str]:
+    return _distinct(line for line in lines if any(text in line for text in MARKERS.explanations))
 
 
 def log_tail(lines: list[str], only_compilers: bool) -> list[str]:
@@ -79,7 +86,7 @@ def log_tail(lines: list[str], only_compilers: bool) -> list[str]:
             break
         shape = re.sub(r"[\d\W]+", "", line[:200]) if "%|" in line or "it/s" in line else line
         wanted = log_level(line) if only_compilers else line.strip()
-        if wanted and shape != previous and "Registered plugin" not in line and "Plugin creator already" not in line:
+        if wanted and shape != previous and not any(text in line for text in MARKERS.noise):
             tail.append(line if len(line) <= _LONGEST_LINE else f"{line[: _LONGEST_LINE - 200]} ... {line[-195:]}")
             previous = shape
     return tail[::-1]

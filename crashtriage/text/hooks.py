@@ -2,6 +2,8 @@
 
 STACK_PARSERS   `Parser`s of passages with several lines. No other stack parser sees the lines that they take.
 LINE_PARSERS    `Parser`s that see every hinted line, also one inside a stack.
+tidy            `tidy(text)` gives the text back without a layout of the runtime's own, before any parser runs.
+gather          `gather(passages, lines)` gives the passages back, having joined those that only it can tell are one.
 STEP_READERS    for each name that a marker's `reader` gives: `read(progress, line, earlier_lines)`.
 amend           `amend(crash, around)`, once the passages about a crash have been merged. It may change anything.
 add_context     `add_context(crash, lines, text)`, once for a text: versions, settings and the command.

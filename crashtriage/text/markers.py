@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import msgspec
 
-from crashtriage.model.enums import Component, Phase, Word
+from crashtriage.model.enums import Component, Kind, NodeRuntime, Phase, Word
 from crashtriage.rules.files import RankedRule, Rule, load_from_runtimes
 from crashtriage.text.patterns import any_pattern, lazy
 
@@ -21,21 +21,45 @@ class Marker(RankedRule, kw_only=True):
     done: bool = False  # after this line, a log that simply ends is healthy
 
 
+class LoggedError(RankedRule, kw_only=True):
+    """An error on one line. The first entry that matches decides.
+
+    The pattern's group `message` is the error. It may also have `expression`, `file` and `line` for a failed check,
+    `operator` and `node` for a node of the graph, and `rank`.
+    """
+
+    hints: list[str]  # the pattern is tried on lines that have one of these texts
+    pattern: str
+    type: str
+    kind: Kind = Kind.EXCEPTION  # "crash" if the process ends there and then
+    signal: str | None = None
+    phase: Phase | None = None
+    node_runtime: NodeRuntime | None = None
+    more_lines: int = 0  # how many of the next lines may belong to the message
+    is_final: bool = False  # whatever fails after it only follows from it
+
+
 class Markers(Rule):
     """A runtime's `log.toml`."""
 
     # These are plain texts, which may stand anywhere in a line.
     alarms: list[str] = msgspec.field(default_factory=list)  # in the middle of a long log, their surroundings are kept
     notable_lines: list[str] = msgspec.field(default_factory=list)  # of these, only the line is kept
+    repeated: list[str] = msgspec.field(default_factory=list)  # of lines that differ only in digits, one is kept
     chatter: list[str] = msgspec.field(default_factory=list)  # printed by a compiler, but showing no work
+    noise: list[str] = msgspec.field(default_factory=list)  # not even worth a place among the last lines
     mismatches: list[str] = msgspec.field(default_factory=list)  # warnings that libraries do not fit together
     tags: list[str] = msgspec.field(default_factory=list)  # only the compiler prints them, not who borrows its logger
     unmistakable: list[str] = msgspec.field(default_factory=list)  # a compiler's, even without its logger's prefix
     explanations: list[str] = msgspec.field(default_factory=list)  # warnings that explain a later error
+    exceptions: list[str] = msgspec.field(default_factory=list)  # starts of Python types that count with no traceback
     # These are regular expressions.
     loggers: list[str] = msgspec.field(default_factory=list)  # a prefix, with the severity in its first group
     consequences: list[str] = msgspec.field(default_factory=list)  # errors that only follow from another, or wrap it
+    wrappers: list[str] = msgspec.field(default_factory=list)  # "Type: words" that stand before the real Python error
+    successes: list[str] = msgspec.field(default_factory=list)  # last lines of a program that ended well
 
+    error: list[LoggedError] = msgspec.field(default_factory=list)
     marker: list[Marker] = msgspec.field(default_factory=list)
 
 
@@ -51,14 +75,16 @@ def _all_markers() -> Markers:
         for name in Markers.__struct_fields__:
             getattr(merged, name).extend(getattr(markers, name))
     merged.marker.sort(key=lambda marker: marker.rank)
+    merged.error.sort(key=lambda error: error.rank)
     return merged
 
 
 MARKERS = _all_markers()
 _LOGGER = any_pattern(MARKERS.loggers)
 _CONSEQUENCE = any_pattern(MARKERS.consequences)
+_SUCCESS = any_pattern(MARKERS.successes)
 _UNMISTAKABLE = lazy("|".join(map(re.escape, MARKERS.unmistakable)))
-_PREFIX_REACH, _MESSAGE_REACH = 120, 600
+_PREFIX_REACH, _MESSAGE_REACH, _LAST_LINES = 120, 600, 10
 
 
 def log_level(line: str) -> Level | None:
@@ -91,3 +117,7 @@ def work_marker(line: str) -> Marker | None:
 
 def is_consequence(error: str) -> bool:
     return _CONSEQUENCE.search(error, 0, _MESSAGE_REACH) is not None
+
+
+def shows_success(lines: list[str]) -> bool:
+    return any(_SUCCESS.match(line, 0, _MESSAGE_REACH) for line in lines[-_LAST_LINES:])

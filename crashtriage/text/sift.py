@@ -1,10 +1,11 @@
 """Keep what matters in a log of any size: its start, its end, and the surroundings of anything alarming."""
 
+import codecs
 from collections import Counter, deque
 from collections.abc import Iterator
 from functools import cache
 from itertools import chain, islice
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, cast
 
 from crashtriage.text.markers import MARKERS
 
@@ -13,6 +14,8 @@ LONGEST_LINE = 16 << 10
 _BLOCK = 128 << 10
 _HEAD_BLOCKS, _TAIL_BLOCKS, _MOST_ALARMING_BLOCKS = 2, 6, 256
 _MOST_LINES_PER_MARKER = 5000
+_REPEATED = [text.encode() for text in MARKERS.repeated]
+_UTF16 = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 
 
 def sift(stream: BinaryIO) -> tuple[bytes, bool]:
@@ -30,8 +33,12 @@ def sift(stream: BinaryIO) -> tuple[bytes, bool]:
 
 def _blocks(stream: BinaryIO) -> Iterator[bytes]:
     """Each ends with a line."""
-    while block := stream.read(_BLOCK):
+    start = stream.read(2)
+    if start in _UTF16:  # as PowerShell's `>` writes it
+        stream, start = cast(BinaryIO, codecs.EncodedFile(stream, "utf-8", _UTF16[start], errors="replace")), b""
+    while block := start + stream.read(_BLOCK):
         yield block if block.endswith(b"\n") else block + stream.readline(LONGEST_LINE)
+        start = b""
 
 
 @cache
@@ -47,18 +54,35 @@ class _Middle:
     def __init__(self, kept: list[bytes]) -> None:
         self.overflowed = False
         self._kept = kept
-        self._patterns = (*MARKERS.alarms, *MARKERS.notable_lines)
+        self._repeats: set[bytes] = set()
+        self._patterns = (*MARKERS.repeated, *MARKERS.alarms, *MARKERS.notable_lines)
         self._seen: Counter[str] = Counter()
         self._previous: tuple[bytes, list[bytes]] | None = None  # not kept so far, with its notable lines
         self._alarming_blocks = 0
         self._follows_alarm = False
         self._in_gap = False
 
+    def _hits(self, block: bytes) -> list[tuple[str, int]]:
+        matches = _automaton(self._patterns).find_matches_as_indexes(block)
+        return [(self._patterns[index], start) for index, start, _ in matches]
+
+    def _thinned(self, block: bytes) -> bytes:
+        """Each of a kernel's thousands of threads prints the same failed assertion."""
+        kept = []
+        for line in block.splitlines(keepends=True):
+            if any(text in line for text in _REPEATED):
+                wording = line.translate(None, b"0123456789")
+                if wording in self._repeats or len(self._repeats) >= _MOST_LINES_PER_MARKER:
+                    continue
+                self._repeats.add(wording)
+            kept.append(line)
+        return b"".join(kept)
+
     def add(self, block: bytes) -> None:
-        hits = [
-            (self._patterns[index], start)
-            for index, start, _ in _automaton(self._patterns).find_matches_as_indexes(block)
-        ]
+        hits = self._hits(block)
+        if any(pattern in MARKERS.repeated for pattern, _ in hits):
+            block = self._thinned(block)
+            hits = self._hits(block)
         alarming = any(pattern in MARKERS.alarms for pattern, _ in hits)
         if alarming and self._alarming_blocks >= _MOST_ALARMING_BLOCKS:
             self.overflowed, alarming = True, False
@@ -82,7 +106,9 @@ class _Middle:
 
     def _drop_previous(self) -> None:
         if self._previous and (self._previous[1] or not self._in_gap):
-            self._kept += [b"\n" * (not self._kept[-1].endswith(b"\n")), *self._previous[1], GAP.encode() + b"\n"]
+            if not self._kept[-1].endswith(b"\n"):
+                self._kept.append(b"\n")
+            self._kept += [*self._previous[1], GAP.encode() + b"\n"]
             self._in_gap = True
 
     def end(self) -> None:

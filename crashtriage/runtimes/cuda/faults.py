@@ -9,7 +9,7 @@ from crashtriage.model.enums import GpuError, Kind
 from crashtriage.runtimes.cuda.errors import is_gpu_signal
 from crashtriage.runtimes.cuda.kernels import kernel_name, node_of
 from crashtriage.signature.stackless import is_installed
-from crashtriage.text.assemble import fill_gaps
+from crashtriage.text.merge import fill_gaps
 from crashtriage.text.patterns import lazy
 
 # Inductor names the files that it generates by a hash of their code.

@@ -5,7 +5,7 @@ from crashtriage.model.enums import GpuError, Kind
 from crashtriage.runtimes.cuda.errors import late_error_in
 from crashtriage.runtimes.cuda.faults import add_fault, is_located
 from crashtriage.signature.stackless import failure_text
-from crashtriage.text.assemble import fill_gaps
+from crashtriage.text.merge import fill_gaps
 from crashtriage.text.traces.passage import Passage
 
 _NEARBY = 40  # lines

@@ -1,51 +1,49 @@
 """PyTorch in text: the stack that a c10::Error carries, which shows where it was thrown."""
 
-import re
-
 from crashtriage.model.crash import Crash, Frame
 from crashtriage.model.enums import Kind
-from crashtriage.text.traces.passage import Parser, Passage, Trust, frame, numbered_run, passage_of_rows
+from crashtriage.text.patterns import lazy
+from crashtriage.text.traces.passage import Parser, Passage, Trust, frame, near, numbered_run, passage_of_rows
 
-_START = re.compile(r"\s*frame #(?P<number>\d{1,5}): (?!0x\w+(?: |$))(.*)")
-_PLACE = re.compile(r" \+ (0x[0-9a-f]+|\d{1,20}) \((0x[0-9a-f]+) in (.*)\)$")
-_SYMBOLISED = re.compile(r"#(?P<number>\d{1,5}) (.+) from (\S+:\d+)$")
+# frame #1: c10::detail::torchCheckFail(char const*) + 0x64 (0x7f2b3c4d5e6f in /lib/libc10.so)
+_FRAME = lazy(r"\s*frame #(?P<number>\d{1,5}): (?!0x\w+(?: |$))(.*)")
+_PLACE = lazy(r" \+ (0x[0-9a-f]+|\d{1,20}) \((0x[0-9a-f]+) in (.*)\)$")
+_BARE_PLACE = lazy(r"(.*) \[(0x[0-9a-f]+)\]")  # frame #9: /usr/bin/python() [0x4fc697]
+_SYMBOLISED = lazy(r"#(?P<number>\d{1,5}) (.+) from (\S+:\d+)$")  # under TORCH_SHOW_CPP_STACKTRACES
+_PATIENCE = 12  # lines, which one wrapped frame may take
 
 
-def _c10_frame(text: str) -> Frame:
+def _frame(text: str) -> Frame:
     place = _PLACE.match(text, max(text.rfind(" + "), 0))
     if place is None:
-        bare = re.fullmatch(r"(.*) \[(0x[0-9a-f]+)\]", text)
+        bare = _BARE_PLACE.fullmatch(text)
         return frame(None, bare[1].removesuffix("()"), bare[2]) if bare else frame(text.partition(" + ")[0])
     found = frame(text[: place.start()], place[3], place[2])
-    found.offset = int(place[1], 0) if found.function is None and place[1].startswith("0x") else None
-    return found
+    distance = int(place[1], 16 if place[1].startswith("0x") else 10)
+    if found.function is None and place[1].startswith("0x"):
+        found.offset = distance
+    return near(found, distance)
 
 
-def _parse_c10(lines: list[str], start: int) -> Passage | None:
-    rows = numbered_run(lines, start, _START, patience=12) if _START.match(lines[start]) else []
-    frames = []
-    for index, match in rows:
-        text = match[2]
-        for following in lines[index + 1 : index + 12]:
-            if (
-                (text.endswith((")", "]")) and (" in " in text[-300:] or text.endswith("]")))
-                or _START.match(following)
-                or not following
-            ):
-                break
-            text += " " + following.strip()
-        frames.append(_c10_frame(text))
+def _unwrapped(text: str, following_lines: list[str]) -> str:
+    for following in following_lines:
+        is_whole = text.endswith("]") or (text.endswith(")") and " in " in text[-300:])
+        if is_whole or not following or _FRAME.match(following):
+            break
+        text += " " + following.strip()
+    return text
+
+
+def _parse_frames(lines: list[str], start: int) -> Passage | None:
+    rows = numbered_run(lines, start, _FRAME, _PATIENCE) if _FRAME.match(lines[start]) else []
+    frames = [_frame(_unwrapped(match[2], lines[index + 1 : index + _PATIENCE])) for index, match in rows]
     return passage_of_rows(start, rows, Crash(Kind.EXCEPTION, frames=frames), Trust.THROW_SITE)
 
 
 def _parse_symbolised(lines: list[str], start: int) -> Passage | None:
-    """TORCH_SHOW_CPP_STACKTRACES."""
     rows = numbered_run(lines, start + 1, _SYMBOLISED, patience=0)
     frames = [frame(match[2]) for _, match in rows]
     return passage_of_rows(start, rows, Crash(Kind.EXCEPTION, frames=frames), Trust.THROW_SITE)
 
 
-STACK_PARSERS = (
-    Parser(("frame #",), _parse_c10),
-    Parser(("C++ CapturedTraceback:",), _parse_symbolised),
-)
+STACK_PARSERS = (Parser(("frame #",), _parse_frames), Parser(("C++ CapturedTraceback:",), _parse_symbolised))

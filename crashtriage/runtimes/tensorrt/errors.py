@@ -1,57 +1,124 @@
-"""The errors that TensorRT logs."""
+"""The errors that TensorRT logs, under whichever prefix the program's logger gives them."""
 
-import re
-
-from crashtriage.model.crash import Crash, Thrown
+from crashtriage.model.crash import Assertion, Crash, Thrown
 from crashtriage.model.enums import Kind
-from crashtriage.text.markers import Level, log_level
+from crashtriage.text.markers import Level, is_consequence, log_level
+from crashtriage.text.patterns import first_match, lazy
 from crashtriage.text.traces.failures import assertion_in
-from crashtriage.text.traces.passage import Parser, Passage
+from crashtriage.text.traces.passage import LONGEST_MESSAGE, Parser, Passage
 
-_SITED_ERRORS = (
-    re.compile(
-        r"\[(?P<file>[\w./]{1,100})::(?P<function>[\w:~()]{1,200}?)::(?P<line>\d{1,9})\] "
+ERROR_TYPE = "TensorRT error"
+# Error Code 4: Internal Error (...). Other programs have error codes too, so the category must be one of TensorRT's.
+CODED = lazy(
+    r"Error Code:? \d{1,2}: (?:Internal Error|API Usage Error|Serialization|Miscellaneous|Cu[A-Za-z]+(?: \w+)?|Myelin"
+    r"|Cask|OutOfMemory|Out ?[Oo]f ?[Mm]emory|Runtime|Assertion|Invalid \w+|[A-Za-z]+ Error|[A-Z]{4,}) ?\(?"
+)
+_SITES = (
+    # [optimizer.cpp::computeCosts::2011] Error Code 10: Internal Error (...)
+    lazy(
+        r"\[(?P<file>[\w./]{1,100})::(?P<function>[\w:~()`' <>-]{1,200}?)::(?P<line>\d{1,9})\] "
         r"(?:Error Code \d+: )?(?P<expression>.*)"
     ),
-    re.compile(r"Assertion failed: (?P<expression>.*) \((?P<file>[^\s:]+):(?P<line>\d{1,9})\)"),
-    re.compile(
-        r"(?P<file>[\w./]{1,200}) \((?P<line>\d{1,9})\) - (?:Assertion"
-        r"|\w+) Error in (?P<function>\w+): (?P<expression>.*)"
-    ),
+    # ../rtSafe/safeRuntime.cpp (25) - Cuda Error in allocate: 2 (out of memory)
+    lazy(r"(?P<file>[\w.]{1,100}) \((?P<line>\d{1,9})\) - \w+ Error in (?P<function>\S{1,200}): (?P<expression>.*)"),
 )
-_ERROR_TEXT = re.compile(
-    r"Error Code \d+: .*|While parsing node number .*|In (?:node|function) .*|Assertion failed: .*"
+_ASSERTED = lazy(r"\(Assertion (.{0,1000}?) failed\.")
+_STYLES = (
+    r"\[(?:TRT|TensorRT)\] ?(?:\[[EF]\]|(?:INTERNAL_)?ERROR:?)",  # Python's logger
+    r"\[[EF]\] ?(?:\[TRT\]|Error\[\d+\]:)",  # the samples' logger
+    r"ERROR:? ?\[(?:TRT|TensorRT)\]:?",  # DeepStream
+    r"ERROR[: -]{1,3}(?:\[(?:Torch-TensorRT|TRTorch)[^\]]{0,60}\] -|torch_tensorrt \[TensorRT[^\]]{0,60}\]:)",
+    r"(?:E \S+trt_logger\.cc:\d+\] DefaultLogger|tensorrt_execution_provider\.h:\d+ log\] \[[^\]]{0,30}ERROR\])",
 )
-# The builder prints these after any failure, so they say nothing of the cause.
-_NULL_ENGINE = re.compile(r"Assertion (?:engine|enginePtr|plan) ?(?:!= nullptr)? failed")
-_LONGEST = 2000
+_OWN_PREFIX = lazy(rf"(?:{'|'.join(_STYLES)}) *(?:\d+: )?")
+# Any program may log in these styles, so the message must be in TensorRT's words.
+_ANY_PREFIX = lazy(
+    r"^\s*(?:\[[EF!]\]|\[?ERROR\]:?|(?:INTERNAL_)?ERROR:|\[TRT\]|E\d{4} .{0,40} logging\.cc:\d+\]) *(?:\d+: )?"
+)
+_VOCABULARY = lazy(
+    r"(?i:tensorrt|\bonnx\b|\bcuda (?:failure|error)|optimization profile|dynamic (?:shape|dimension))"
+    r"|\bI[A-Z]\w+Layer\b|\b(?:[Ee]ngine (?:set up|creation|could not)|Invalid Engine"
+    r"|(?:create|[Dd]eserializ\w+|[Bb]uilding) engine)"
+    r"|[Nn]etwork (?:validation|must|has)|Parsing model failed|Error occurred during inference|Inference set up"
+)
+# These are TensorRT's errors under any prefix, or none.
+_PHRASES = (
+    "Parameter check failed at: ", "CUDA initialization failure with error", "Cuda failure: ", "Cuda failure at ",
+    "ould not find any implementation for node", "getPluginCreator could not find plugin",
+    "Network has dynamic or shape",
+    "Network must have at least one output", "The engine plan file is ", "Version tag does not match",
+    "Magic tag does not match", "kernel weights has count", "UffParser: ", "Layer applied to shape tensor",
+)  # fmt: skip
+_PHRASE = lazy(rf"[A-Za-z]{{0,2}}(?:{'|'.join(_PHRASES)})")
+# The builder goes on after these, and the parser's dump of a node is no error of its own.
+_HARMLESS = lazy(
+    r"Skipping tactic|Could not register plugin creator|already (?:registered|exists)|--- (?:Begin|End) node"
+    r'|\d: (?:input|output|name|op_type): "|Using an engine plan file across|Cannot register the library'
+)
+_FAILED = lazy(r"&&&& FAILED \S+|\[E\] FAILED \| ")
+_GOES_ON = (" node", ":", ",")
+_MOST_MORE_LINES = 3
 
 
-def _parse_compiler_error(lines: list[str], start: int) -> Passage | None:
-    line = lines[start][:_LONGEST]
-    error = _ERROR_TEXT.search(line)
-    level = log_level(line)
-    if (
-        level in (Level.WARNING, Level.INFO)
-        or "Skipping tactic" in line
-        or not (level or "Error Code" in line or "ERROR" in line)
+def message_in(line: str) -> str | None:
+    """The error in a line of a log, without its prefix."""
+    if _HARMLESS.search(line):
+        return None
+    prefix = _OWN_PREFIX.search(line)
+    is_milder = not prefix and log_level(line) in (Level.WARNING, Level.INFO) and not _ANY_PREFIX.match(line)
+    if (coded := CODED.search(line)) and not is_milder:
+        return line[coded.start() :]
+    if prefix:
+        return line[prefix.end() :]
+    phrase = _PHRASE.search(line)
+    if is_milder and "CUDA initialization failure" not in line:
+        return None
+    prefix = _ANY_PREFIX.match(line)
+    if prefix and (
+        phrase or _SITES[1].search(line) or (_VOCABULARY.search(line, prefix.end()) and "TRT]" not in prefix[0])
     ):
+        return line[prefix.end() :]
+    start = phrase or _SITES[1].search(line)
+    return line[start.start() :] if start else None
+
+
+def site_in(line: str) -> Assertion | None:
+    site = first_match(_SITES, line)
+    if site is None or is_consequence(line):
         return None
-    site = next(filter(None, (pattern.search(line) for pattern in _SITED_ERRORS)), None)
-    if site is None and error is None:
+    found = assertion_in(site, line)
+    if asserted := _ASSERTED.search(site["expression"]):
+        found.expression = asserted[1]
+    return found
+
+
+def _parse_error(lines: list[str], start: int) -> Passage | None:
+    line = lines[start][:LONGEST_MESSAGE]
+    message = message_in(line)
+    if not message:
         return None
-    crash = Crash(Kind.EXCEPTION, exception=Thrown("TensorRT error", error[0].strip() if error else line.strip()))
-    crash.assertion = assertion_in(site, line) if site and not _NULL_ENGINE.search(line) else None
-    return Passage(start, start + 1, crash)
+    end = start + 1
+    while end < min(len(lines), start + 1 + _MOST_MORE_LINES) and _goes_on(message, lines[end]):
+        message += (" " if message.endswith(_GOES_ON) else "\n") + lines[end].strip()[:LONGEST_MESSAGE]
+        end += 1
+    crash = Crash(Kind.EXCEPTION, exception=Thrown(ERROR_TYPE, message.strip()), assertion=site_in(line))
+    return Passage(start, end, crash, is_logged=True)
 
 
-def _parse_tool_failed(lines: list[str], start: int) -> Passage:
-    errors = [line for line in lines[max(start - 30, 0) : start] if log_level(line) is Level.ERROR]
-    message = errors[0].partition("] ")[2].strip() if errors else None
-    return Passage(start, start + 1, Crash(Kind.EXCEPTION, exception=Thrown("TensorRT error", message)), epilogue=True)
+def _goes_on(message: str, following: str) -> bool:
+    if not following.strip() or log_level(following) or following.startswith(("Traceback", "[", "ERROR")):
+        return False
+    return message.endswith(_GOES_ON) or message.count("(") > message.count(")") or message.startswith("Assertion")
 
 
-LINE_PARSERS = (
-    Parser(("Error Code ", "Assertion failed: ", " Error in ", "While parsing node"), _parse_compiler_error),
-    Parser(("&&&& FAILED", "[E] FAILED | "), _parse_tool_failed),
-)
+def _parse_failed(lines: list[str], start: int) -> Passage | None:
+    match = _FAILED.search(lines[start])
+    if match is None:
+        return None
+    return Passage(
+        start, start + 1, Crash(Kind.EXCEPTION, exception=Thrown(ERROR_TYPE, match[0].strip(" |"))), epilogue=True
+    )
+
+
+_HINTS = ("Error Code", "[E]", "[F]", "[!]", "ERROR", " Error in ", "DefaultLogger", "logging.cc:", *_PHRASES)
+PARSERS = (Parser(_HINTS, _parse_error), Parser(("&&&& FAILED", "[E] FAILED | "), _parse_failed))

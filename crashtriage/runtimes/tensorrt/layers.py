@@ -3,11 +3,12 @@
 import re
 
 from crashtriage.model.crash import Layer
+from crashtriage.text.patterns import lazy
 
-_PARSED_NODE = re.compile(r"Parsing node: (.{0,500}) \[(\w+)\]$")
-_TORCH_OPERATOR = re.compile(r"= ((?:aten|prim|trt)::\w+)|aten(?:_ops)?\.(\w+)")
-_LAYER_TYPE = re.compile(r"\(Unnamed Layer\* \d+\) \[(\w+)\]")
-_EXPORTED_NAME = re.compile(r"(?:^|[/._:])([A-Z][A-Za-z]*|node_[a-z_]+?)(?:_\d+)*$")
+_PARSED_NODE = lazy(r"Parsing node: (.{0,500}) \[(\w+)\]$")
+_TORCH_OPERATOR = lazy(r"= ((?:aten|prim|trt)::\w+)|aten(?:_ops)?\.(\w+)")
+_LAYER_TYPE = lazy(r"\(Unnamed Layer\* \d+\) \[(\w+)\]")
+_EXPORTED_NAME = lazy(r"(?:^|[/._:])([A-Z][A-Za-z]*|node_[a-z_]+?)(?:_\d+)*$")
 # A name gives an operator away only if it is one: /block/Encoder is not.
 _ONNX_OPERATORS = frozenset(
     """Abs Add And ArgMax ArgMin AveragePool BatchNormalization Cast Ceil Clip Concat Constant ConstantOfShape Conv

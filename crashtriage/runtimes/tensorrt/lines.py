@@ -1,7 +1,25 @@
 """TensorRT in text: its errors, the layers that its log names, and trtexec's banner."""
 
+from crashtriage.model.crash import Crash
+from crashtriage.model.enums import NodeRuntime
+from crashtriage.runtimes.tensorrt import errors, parser_errors
 from crashtriage.runtimes.tensorrt.banner import add_context
-from crashtriage.runtimes.tensorrt.errors import LINE_PARSERS
+from crashtriage.runtimes.tensorrt.named_layers import layer_in
 from crashtriage.runtimes.tensorrt.steps import STEP_READERS
+from crashtriage.text.hooks import Surroundings
 
-__all__ = ["LINE_PARSERS", "STEP_READERS", "add_context"]
+__all__ = ["LINE_PARSERS", "STACK_PARSERS", "STEP_READERS", "add_context", "amend"]
+
+STACK_PARSERS = parser_errors.PARSERS
+LINE_PARSERS = errors.PARSERS
+
+
+def amend(crash: Crash, around: Surroundings) -> None:
+    thrown = crash.exception
+    if thrown is None or not thrown.message or thrown.type not in (errors.ERROR_TYPE, parser_errors.ERROR_TYPE):
+        return
+    layer = layer_in(thrown.message, around.before)
+    # The parser notices a bad layer only when a later node asks for its shape.
+    is_another = layer and crash.node and crash.node.runtime == NodeRuntime.ONNX and layer.name != crash.node.name
+    if crash.node is None or (is_another and layer and layer.kind != "layer" and "Unnamed" not in (layer.name or "")):
+        crash.node = layer

@@ -10,6 +10,7 @@ from crashtriage.text.traces.passage import Parser, Passage, Trust, frame, numbe
 
 # 2       0x7f6ce809746c tensorrt_llm::plugins::GPTAttentionPlugin::enqueue(void const*) + 908
 _FRAME = lazy(r"\s*(?P<number>\d{1,3}) +(0x[0-9a-f]{6,16}) ((?:(?!\(\) {2}|\(\) \S+:\d).)*)$")
+_FAILED_CHECK = lazy(r"Assertion failed: |CUDA runtime error in ")
 
 
 def _frame(match: re.Match[str]) -> Frame:
@@ -23,6 +24,9 @@ def _parse_stack(lines: list[str], start: int) -> Passage | None:
         return None
     rows = numbered_run(lines, start, _FRAME)
     crash = Crash(Kind.EXCEPTION, frames=[_frame(match) for _, match in rows])
+    # A failed check throws from a helper, of which each library has a nameless copy.
+    if crash.frames[0].function is None and _FAILED_CHECK.search(lines[max(start - 1, 0)]):
+        crash.frames[0].handler = True
     return passage_of_rows(start, rows, crash, Trust.THROW_SITE)
 
 

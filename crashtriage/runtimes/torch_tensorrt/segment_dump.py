@@ -4,9 +4,10 @@ import re
 
 from crashtriage.model.crash import Crash, Segment
 from crashtriage.model.enums import Kind
+from crashtriage.text.patterns import lazy
 from crashtriage.text.traces.passage import Parser, Passage
 
-_TARGET = re.compile(r"(?:id_ = (\d{1,20}),\s+)?target_ =\s+[\w:]*k(TensorRT|Torch)")
+_TARGET = lazy(r"(?:id_ = (\d{1,20}),\s+)?target_ =\s+[\w:]*k(TensorRT|Torch)")
 _LARGEST_ID = 1_000_000
 _REACH = 20_000
 

@@ -5,6 +5,7 @@ import re
 
 from crashtriage.model.crash import Crash, Frame
 from crashtriage.model.enums import Kind
+from crashtriage.text.patterns import lazy
 from crashtriage.text.traces.passage import (
     Parser,
     Passage,
@@ -17,14 +18,14 @@ from crashtriage.text.traces.passage import (
     signal_named,
 )
 
-_ASAN_ERROR = re.compile(r"ERROR: \w+Sanitizer: ([\w-]+)(?: on (?:unknown )?address (0x[0-9a-f]+))?")
-_ASAN_FRAME = re.compile(r"\s*#(?P<number>\d{1,5}) +(0x[0-9a-f]+) +(?:in )?(.*)")
-_ASAN_MODULE = re.compile(r"\(([^()]+)\+(0x[0-9a-f]+)\)")
-_VALGRIND_ERROR = re.compile(
+_ASAN_ERROR = lazy(r"ERROR: \w+Sanitizer: ([\w-]+)(?: on (?:unknown )?address (0x[0-9a-f]+))?")
+_ASAN_FRAME = lazy(r"\s*#(?P<number>\d{1,5}) +(0x[0-9a-f]+) +(?:in )?(.*)")
+_ASAN_MODULE = lazy(r"\(([^()]+)\+(0x[0-9a-f]+)\)")
+_VALGRIND_ERROR = lazy(
     r"\s*==\d+== (Invalid (?:read|write|free)|Jump to the invalid"
     r"|Process terminating with default action of signal (\d+))"
 )
-_VALGRIND_FRAME = re.compile(r"\s*==\d+== +(at|by) (0x[0-9A-F]+): (.*)")
+_VALGRIND_FRAME = lazy(r"\s*==\d+== +(at|by) (0x[0-9A-F]+): (.*)")
 
 
 def _as_return_addresses(frames: list[Frame]) -> list[Frame]:

@@ -3,56 +3,86 @@
 import re
 
 from crashtriage.model.crash import Crash, Process
-from crashtriage.model.enums import Kind
+from crashtriage.model.enums import FaultCategory, Kind
+from crashtriage.text.patterns import first_match, lazy
 from crashtriage.text.traces.passage import FATAL_SIGNALS, SIGNAL_WORDS, Parser, Passage, signal_named
 
-_SHELL = re.compile(
-    rf"(?:.*(?:line \d+: +\d+ |task \d+: |\*\*\* \[.*\] |\[\d+\][+-]? +(?:\d+ )?|sh: )|\s*)({SIGNAL_WORDS})"
+# run.sh: line 3: 4242 Segmentation fault      (core dumped) python export.py
+_SHELL = lazy(
+    rf"^(?:.*(?:line \d+: +\d+ |task \d+: |\*\*\* \[.*\] |\[\d+\][+-]? +(?:\d+ )?|sh: )|\s*)({SIGNAL_WORDS})"
     r"(?:: \d+)?(?: *[(\uff08][^()]{1,30}[)\uff09](?: +\S.*)?| {2,}\S.*|(?<=[a-z]) +[./]\S+.*)?$",
     re.IGNORECASE,
 )
-_CORE_DUMPED = re.compile(rf"({SIGNAL_WORDS}) *\(core dumped\)$", re.IGNORECASE)
-_LAUNCHER = re.compile(
-    r"(?:terminated (?:with|by)|exited on|interrupted by|killed by|died with|exited due to) (?:signal:? |<Signals\.)"
-    rf"(SIG[A-Z]+|\d+|{SIGNAL_WORDS})|exitcode *: -(\d+)|Signal (\d+) \(SIG\w+\) received by PID"
-    r"|(?:exit(?:ed with)?(?: exit)? (?:code|status)|return code):? \(?(-\d+|1[34]\d)\b",
+_CORE_DUMPED = lazy(rf"({SIGNAL_WORDS}) *\(core dumped\)\.?$", re.IGNORECASE)
+_LAUNCHER = lazy(
+    r"(?:terminated (?:with|by)|exited on|interrupted by|killed by|died with|exited due to|Fatal|failed with"
+    rf"|crashed with) (?:signal:? |<Signals\.)(SIG[A-Z]+|\d+|{SIGNAL_WORDS})|exitcode *[:=] ?-(\d+)"
+    r"|Signal (\d+) \(SIG\w+\) received by PID|^(SIG[A-Z]+): [a-z ]+$|^# +(SIG[A-Z]+) \(0x\w+\) at pc="
+    r"|(?:exit(?:ed with)?(?: exit)? (?:code|status)|return ?code)(?::| of)? \(?(-\d+|1[34]\d|322122\d{4})\b",
     re.IGNORECASE,
 )
-_RANK = re.compile(
-    r"\s*rank +: (\d{1,9})|.*local_rank: (\d{1,9})|.*process (?:rank )?(\d{1,9}) (?:terminated|with PID)"
-)
-_PID = re.compile(r"\(pid: (\d{1,10})\)|by PID (\d{1,10})")
-_PROSE = re.compile(
+_WINDOWS_STATUS = {0xC0000005: "SIGSEGV", 0xC00000FD: "SIGSEGV", 0xC000001D: "SIGILL", 0xC0000094: "SIGFPE"}
+_WINDOWS_STATUS |= {0xC0000409: "SIGABRT", 0xC0000374: "SIGABRT"}
+_RANK = lazy(r"\s*rank +: (\d{1,9})|.*local_rank: (\d{1,9})|.*process (?:rank )?(\d{1,9}) (?:terminated|with PID)")
+_PID = lazy(r"\(pid: (\d{1,10})\)|by PID (\d{1,10})")
+_PROSE = lazy(
     r"\b(SIG(?:SEGV|ABRT|BUS|ILL|FPE)|seg[ -]?fault|segmentation fault|illegal instruction|bus error"
     r"|aborted(?= \(core))|signal (11|6)\b",
     re.IGNORECASE,
 )
+_ABORTS = lazy(r"(?:_*GI)?_*(?:abort|assert_fail)(?:\(\)|@.*)?")
+_LINE_REACH, _PROSE_REACH, _ABORT_REACH = 400, 100_000, 10
+
+
+def signal_of_status(status: int) -> str | None:
+    """From an exit status: 139, -11, or one of Windows' such as -1073741819."""
+    if abs(status) > 255:
+        return _WINDOWS_STATUS.get(status & 0xFFFFFFFF)
+    return signal_named(str(abs(status) % 128))
 
 
 def _parse(lines: list[str], start: int) -> Passage | None:
-    line = lines[start][-400:]
-    match = _SHELL.match(line) or _CORE_DUMPED.search(line) or _LAUNCHER.search(line)
+    line = lines[start][-_LINE_REACH:]
+    by_shell = first_match((_SHELL, _CORE_DUMPED), line)
+    match = by_shell or _LAUNCHER.search(line)
     if match is None:
         return None
-    word = match[match.lastindex or 1].lstrip("-")
-    name = signal_named(str(int(word) % 128) if word.isdecimal() else word)
+    word = match[match.lastindex or 1]
+    name = signal_of_status(int(word)) if word.lstrip("-").isdecimal() else signal_named(word)
     # A bare lower-case word is more likely a person's or a program's than a shell's.
     if name not in FATAL_SIGNALS or (line.strip() == word and (word.islower() or word in ("Abort", "Segfault"))):
         return None
     crash = Crash(Kind.KILLED if name == "SIGKILL" else Kind.CRASH, signal=name)
-    if match.re is _LAUNCHER:
-        nearby = [line] if "local_rank" in line else [line, *reversed(lines[max(start - 3, 0) : start])]
-        rank = next(filter(None, (_RANK.match(other[:400]) for other in nearby)), None)
-        pid = _PID.search(line)
-        crash.process = Process(
-            int(pid[pid.lastindex or 1]) if pid else None, rank=int(rank[rank.lastindex or 1]) if rank else None
-        )
+    if not by_shell:
+        crash.process = _process(line, lines[max(start - 3, 0) : start])
     return Passage(start, start + 1, crash, epilogue=True)
+
+
+def _process(line: str, above: list[str]) -> Process:
+    process = Process()
+    if pid := _PID.search(line):
+        process.pid = int(pid[pid.lastindex or 1])
+    for nearby in (line, *reversed(above)):
+        if rank := _RANK.match(nearby[:_LINE_REACH]):
+            process.rank = int(rank[rank.lastindex or 1])
+            break
+    return process
+
+
+def add_signal_from_frames(crash: Crash) -> None:
+    """A paste often starts below the line that names the signal."""
+    if crash.kind != Kind.CRASH or not crash.frames:
+        return
+    top = crash.frames[0]
+    if top.address == 0 and top.function is None and crash.signal in (None, "SIGSEGV"):
+        crash.signal, crash.fault.address, crash.fault.category = "SIGSEGV", 0, FaultCategory.WILD_JUMP
+    elif crash.signal is None and any(_ABORTS.fullmatch(frame.function or "") for frame in crash.frames[:_ABORT_REACH]):
+        crash.signal = "SIGABRT"
 
 
 def signal_in_prose(text: str) -> str | None:
     """What the reporter says happened. It counts only beside machine-printed evidence."""
-    match = _PROSE.search(text[:100_000]) or _PROSE.search(text[-100_000:])
+    match = _PROSE.search(text[:_PROSE_REACH]) or _PROSE.search(text[-_PROSE_REACH:])
     return signal_named(re.sub("(?i)seg[ -]?fault", "segfault", match[1] or match[2])) if match else None
 
 
@@ -60,7 +90,7 @@ PARSER = Parser(
     (
         "egmentation", "Abort", "abort", "Bus error", "bus error", "llegal ", "point exception", "Killed", " killed",
         "core dumped", "signal", "Signal", "exitcode", "exit code", "exit status", "with code", "return code",
-        "Exit Code", "段错误", "已放弃", "Speicherzugriffsfehler",
+        "returncode", "Exit Code", " at pc=", "Trace/", "trace trap", "段错误", "已放弃", "Speicherzugriffsfehler",
     ),
     _parse,
 )  # fmt: skip

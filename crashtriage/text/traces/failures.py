@@ -4,68 +4,81 @@ import re
 
 from crashtriage.model.crash import Assertion, Crash, Thrown
 from crashtriage.model.enums import Kind
-from crashtriage.text.traces.passage import Parser, Passage
+from crashtriage.text.patterns import first_match, lazy
+from crashtriage.text.traces.logged import with_continuation
+from crashtriage.text.traces.passage import LONGEST_MESSAGE, Parser, Passage
 
-_TERMINATE = re.compile(
+_TERMINATE = lazy(
     r"terminate called (?:after throwing an instance of '([^']*)'|without an active exception|recursively)"
     r"|terminating (?:with|due to) uncaught exception of type ([\w:]*\w)(?:: (.*))?"
 )
-_GLIBC_ASSERTION = re.compile(
-    r"(?:^|: )(?P<file>[^\s:]+):(?P<line>\d{1,9}): (?P<function>.*): Assertion [`']?(?P<expression>.*)' failed"
-)
+_SITE = r"(?P<file>[^\s:]{1,400}):(?P<line>\d{1,9})"
 _ASSERTIONS = (
-    re.compile(
-        r"In function (?P<function>\S+) -- (?P<file>[^\s:]+):(?P<line>\d{1,9}) (?P<expression>.*) -- assertion failed"
+    # glibc: app: ir/operand.h:166: tensor_t* operand_t::tensor(): Assertion `is_tensor()' failed.
+    lazy(rf"(?:^|: ){_SITE}: (?P<function>.*): Assertion [`']?(?P<expression>.*)' failed"),
+    # QNX: In function split -- split.cpp:658 status == ok -- assertion failed
+    lazy(rf"In function (?P<function>\S+) -- {_SITE} (?P<expression>.*) -- assertion failed"),
+    # macOS: Assertion failed: (size > 0), function split, file split.cpp, line 658.
+    lazy(
+        r"^\s*Assertion failed: \((?P<expression>.*)\), function (?P<function>\S+), file (?P<file>\S+), "
+        r"line (?P<line>\d{1,9})"
     ),
-    re.compile(r"Check failed: (?P<expression>.*)"),
+    # Windows: Assertion failed: size > 0, file C:\split.cpp, line 658
+    lazy(r"^\s*Assertion failed: (?P<expression>.*), file (?P<file>[^,]+), line (?P<line>\d{1,9})"),
 )
-_MALLOC = re.compile(
-    r"\s*(?:\*\*\* Error in `.{0,300}': )?((?:free|malloc|realloc|munmap_chunk"
+_CHECK = lazy(r"Check failed: (?P<expression>.*)")
+_THROWN_CHECK = lazy(r"Error: |what\(\)|^\s+Check failed| is false")
+_MALLOC = lazy(
+    r"(?:\s*|\*\*\* Error in `.{0,300}': |.{0,200}[.\]] ?)((?:free|malloc|realloc|munmap_chunk"
     r"|malloc_consolidate)\(\): [^:*]+|double free or "
     r"corruption[^:*]*|corrupted (?:size vs|double-linked)[^:*]*|\*\*\* (?:stack smashing"
     r"|buffer overflow) detected|pure virtual method called)"
+    r"|.{0,80}\) (malloc: ).{0,80}?(pointer being freed was not allocated|Incorrect checksum.*|Heap corruption.*)"
 )
-_LONGEST = 2000
+_WHAT_REACH, _MOST_MORE_LINES, _MOST_COLONS = 4, 3, 40
 
 
 def assertion_in(match: re.Match[str], text: str) -> Assertion:
     parts = match.groupdict()
-    inner = re.search(r"\(Assertion (.*?) failed\.", parts["expression"][:1000])
     line = int(parts["line"]) if parts.get("line") else None
-    return Assertion(
-        text.strip(), inner[1] if inner else parts["expression"].strip(), parts.get("file"), line, parts.get("function")
-    )
+    return Assertion(text.strip(), parts["expression"].strip(), parts.get("file"), line, parts.get("function"))
 
 
 def _parse_terminate(lines: list[str], start: int) -> Passage | None:
-    match = _TERMINATE.search(lines[start][:_LONGEST])
+    match = _TERMINATE.search(lines[start][:LONGEST_MESSAGE])
     if match is None:
         return None
-    crash = Crash(Kind.CRASH, abort_message=None if match[1] or match[2] else match[0])
-    what = next(
-        (line.partition("what():")[2] for line in lines[start : start + 4] if "what():" in line), match[3] or ""
-    )
-    crash.exception = Thrown(match[1] or match[2], what.strip()[:_LONGEST] or None) if match[1] or match[2] else None
-    return Passage(start, start + 1, crash)
+    name = match[1] or match[2]
+    if name is None:
+        return Passage(start, start + 1, Crash(Kind.CRASH, abort_message=match[0]))
+    reach = range(start, min(start + _WHAT_REACH, len(lines)))
+    last = next((index for index in reach if "what():" in lines[index]), start)
+    what = lines[last].partition("what():")[2] or match[3]
+    message = with_continuation(what, lines, last, _MOST_MORE_LINES) if what else None
+    return Passage(start, last + 1, Crash(Kind.CRASH, exception=Thrown(name, message or None)))
 
 
 def _parse_assertion(lines: list[str], start: int) -> Passage | None:
-    line = lines[start][:_LONGEST]
-    for pattern in (_GLIBC_ASSERTION, *_ASSERTIONS) if line.count(": ") < 40 else ():
-        if match := pattern.search(line):
-            # Each thread of a kernel reports a device-side assertion, and the process lives on.
-            crash = Crash(Kind.EXCEPTION if "block: [" in line else Kind.CRASH, assertion=assertion_in(match, line))
-            return Passage(start, start + 1, crash)
+    line = lines[start][:LONGEST_MESSAGE]
+    if line.count(": ") >= _MOST_COLONS or "block: [" in line:  # a GPU kernel's assertion does not end the process
+        return None
+    if match := first_match(_ASSERTIONS, line):
+        return Passage(start, start + 1, Crash(Kind.CRASH, assertion=assertion_in(match, line)))
+    if match := _CHECK.search(line):
+        kind = Kind.EXCEPTION if _THROWN_CHECK.search(line) else Kind.CRASH
+        return Passage(start, start + 1, Crash(kind, assertion=assertion_in(match, line)))
     return None
 
 
 def _parse_malloc(lines: list[str], start: int) -> Passage | None:
     match = _MALLOC.match(lines[start])
-    return Passage(start, start + 1, Crash(Kind.CRASH, abort_message=match[1].strip())) if match else None
+    if match is None:
+        return None
+    return Passage(start, start + 1, Crash(Kind.CRASH, abort_message="".join(filter(None, match.groups())).strip()))
 
 
 PARSERS = (
     Parser(("terminate called", "uncaught exception of type"), _parse_terminate),
-    Parser((": Assertion ", "-- assertion failed", "Check failed: "), _parse_assertion),
-    Parser(("(): ", "double free or", "corrupted ", " detected", "pure virtual"), _parse_malloc),
+    Parser((": Assertion ", "-- assertion failed", "Assertion failed: ", "Check failed: "), _parse_assertion),
+    Parser(("(): ", "double free or", "corrupted ", " detected", "pure virtual", "malloc: "), _parse_malloc),
 )

@@ -6,15 +6,16 @@ from dataclasses import dataclass, field
 from crashtriage.model.crash import SIGNAL_FRAME, Crash, Frame, Thread
 from crashtriage.model.enums import Kind
 from crashtriage.text.markers import log_level
+from crashtriage.text.patterns import lazy
 from crashtriage.text.traces.gdb_frames import FRAME_START, read_frame
 from crashtriage.text.traces.passage import FATAL_SIGNALS, Parser, Passage, Trust, crash_on_threads, is_idle
 
-_STOP = re.compile(
+_STOP = lazy(
     r'(?:Thread ([\d.]+) )?(?:"([^"]{0,40})" |Program )?(?:received|terminated with) signal (SIG[A-Z]+'
     r"|CUDA_EXCEPTION_\d+|\d+),"
 )
-_THREAD = re.compile(r'\s*Thread ([\d.]+) \((?:.{0,40}?(?:LWP|process) (\d+))?[^"]{0,80}(?:"([^"]{0,40})")?.{0,4}:$')
-_CURRENT = re.compile(r"\[(?:Current thread is ([\d.]+)|Switching to Thread .{0,30}LWP (\d+))")
+_THREAD = lazy(r'\s*Thread ([\d.]+) \((?:.{0,40}?(?:LWP|process) (\d+))?[^"]{0,80}(?:"([^"]{0,40})")?.{0,4}:$')
+_CURRENT = lazy(r"\[(?:Current thread is ([\d.]+)|Switching to Thread .{0,30}LWP (\d+))")
 _NUMBERS = {"4": "SIGILL", "5": "SIGTRAP", "6": "SIGABRT", "7": "SIGBUS", "8": "SIGFPE", "11": "SIGSEGV"}
 _PATIENCE = 400  # lines between frames: `bt full` prints long structures
 
@@ -88,45 +89,73 @@ class _Session:
 
 def _identities(top: Frame) -> set[object]:
     """gdb leaves out the address of a frame that stopped at the start of a line."""
-    return {(top.address, top.function), *[(top.function, top.file, top.line)] * bool(top.file)}
+    identities: set[object] = {(top.address, top.function)}
+    if top.file:
+        identities.add((top.function, top.file, top.line))
+    return identities
 
 
-def _parse(lines: list[str], start: int) -> Passage | None:
-    session, index, end = _Session(), start, start
-    while index < len(lines) and index - end <= _PATIENCE:
-        line, after = lines[index], index + 1
+class _Reader:
+    """Each `_read` method takes the line at `index` if it is of its kind, and then moves `end` past it."""
+
+    def __init__(self, lines: list[str], start: int) -> None:
+        self.session, self.end = _Session(), start
+        self._lines, self._start = lines, start
+        self._is_over = False
+
+    def read(self) -> None:
+        index = self._start
+        while index < len(self._lines) and index - self.end <= _PATIENCE and not self._is_over:
+            index = self._read_line(index)
+            if self.end == self._start:
+                return
+
+    def _read_line(self, index: int) -> int:
+        line, session = self._lines[index], self.session
         if numbered := FRAME_START.match(line):
-            found, after = read_frame(lines, index, line[numbered.end() :])
-            if found and not session.add_frame(int(numbered[1]), found):
-                break
-            end = after if found else end
-        elif " signal " in line and (stop := _STOP.search(line, 0, 2000)):
-            name = _NUMBERS.get(stop[3], stop[3])
-            if "terminated with" in line and session.signal == name and not session.traces:
-                end = after
-            elif end > start:
-                break
-            session.signal, end = name, after
-            session.thread_number, session.thread_name = (
-                stop[1] or session.thread_number,
-                stop[2] or session.thread_name,
-            )
+            return self._read_frame(index, numbered)
+        if " signal " in line and (stop := _STOP.search(line, 0, 2000)):
+            self._read_stop(index, stop)
         elif "hread " in line[:30] and (heading := _THREAD.match(line)):
             session.traces.append(_Trace(Thread(int(heading[2]) if heading[2] else None, heading[3]), heading[1]))
-            end = after
+            self.end = index + 1
         elif line.startswith("[") and (current := _CURRENT.match(line)):
             session.thread_number = session.thread_number or current[1]
             session.thread_id = int(current[2]) if current[2] else None
-        elif session.signal and not session.traces and not session.stop_frame and index - end < 4 and "(" in line:
-            session.stop_frame, _ = read_frame(lines, index, line.strip())
-        elif end > start and line[:1] not in " \t" and log_level(line):
-            break
-        if end == start:
-            return None
-        index = after
-    if not session.signal and not any(trace.thread.frames for trace in session.traces):
+        elif session.signal and not session.traces and not session.stop_frame and index - self.end < 4 and "(" in line:
+            session.stop_frame, _ = read_frame(self._lines, index, line.strip())
+        elif self.end > self._start and line[:1] not in " \t" and log_level(line):
+            self._is_over = True
+        return index + 1
+
+    def _read_frame(self, index: int, numbered: re.Match[str]) -> int:
+        found, after = read_frame(self._lines, index, self._lines[index][numbered.end() :])
+        if found and self.session.add_frame(int(numbered[1]), found):
+            self.end = after
+        elif found:
+            self._is_over = True
+        return after
+
+    def _read_stop(self, index: int, stop: re.Match[str]) -> None:
+        session, name = self.session, _NUMBERS.get(stop[3], stop[3])
+        is_repeat = "terminated with" in stop[0] and session.signal == name and not session.traces
+        if self.end > self._start and not is_repeat:
+            self._is_over = True
+            return
+        session.signal, self.end = name, index + 1
+        session.thread_number = stop[1] or session.thread_number
+        session.thread_name = stop[2] or session.thread_name
+        glued = stop.string[stop.end() :].partition(". ")[2]
+        if glued.startswith("0x"):
+            session.stop_frame, _ = read_frame(self._lines, index, glued)
+
+
+def _parse(lines: list[str], start: int) -> Passage | None:
+    reader = _Reader(lines, start)
+    reader.read()
+    if not reader.session.signal and not any(trace.thread.frames for trace in reader.session.traces):
         return None
-    return Passage(start, end, session.crash(), Trust.DEBUGGER)
+    return Passage(start, reader.end, reader.session.crash(), Trust.DEBUGGER)
 
 
 PARSER = Parser((" signal ", "\n#", " #", "\t#", "Thread "), _parse)

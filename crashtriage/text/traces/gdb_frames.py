@@ -3,20 +3,22 @@
 import re
 
 from crashtriage.model.crash import SIGNAL_FRAME, Frame
+from crashtriage.text.patterns import lazy
 from crashtriage.text.traces.passage import frame, located
 
-FRAME_START = re.compile(r"\s*#(\d{1,7})\s+(?=0x[0-9a-f]+(?: in\b| ?$)|<signal|[\w?(<~*])(?!0x\w+ +(?!in\b)\S|pc \w)")
-_ADDRESS = re.compile(r"(?:(0x[0-9a-f]+)(?: in\b|$))? *")
-_ARGUMENTS = re.compile(r"(?:^| |(?<=>>>))\((?:[\w.$#]{1,200}(?:@entry)?=|(?:\.\.\.)?\)(?:$| (?:at|from) ))")
-_LOCATION = re.compile(r"(?:^|\) )(at|from) ((?:[^ ]| (?!at |from ))+)$")
-_SOURCE = re.compile(r".+:\d+")
-_LIBRARY = re.compile(r"\.(so|dylib|dll)\b|^\S*/\S+$")
-_ENDS_FRAME = re.compile(r"\s*(?:$|\(|No (?:symbol|locals)|Thread \d|\[(?:Cur|Swi|New|Thr)|Backtrace stopped|\d+\s+\S)")
+FRAME_START = lazy(r"\s*#(\d{1,7})\s+(?=0x[0-9a-f]+(?: in\b| ?$)|<signal|[\w?(<~*])(?!0x\w+ +(?!in\b)\S|pc \w)")
+_ADDRESS = lazy(r"(?:(0x[0-9a-f]+)(?: in\b|$))? *")
+_ARGUMENTS = lazy(r"(?:^| |(?<=>>>))\((?:[\w.$#]{1,200}(?:@entry)?=|(?:\.\.\.)?\)(?:$| (?:at|from) ))")
+_LOCATION = lazy(r"(?:^|\) )(at|from) ((?:[^ ]| (?!at |from ))+)$")
+_SOURCE = lazy(r".+:\d+")
+_LIBRARY = lazy(r"\.(so|dylib|dll)\b|^\S*/\S+$")
+_ENDS_FRAME = lazy(r"\s*(?:$|\(|No (?:symbol|locals)|Thread \d|\[(?:Cur|Swi|New|Thr)|Backtrace stopped|\d+\s+\S)")
 _MOST_LINES = 40
 
 
 def read_frame(lines: list[str], index: int, text: str) -> tuple[Frame | None, int]:
     """`text` is its first line, less the number. Also gives the index of the line after it."""
+    text = text.replace(")  from ", ") from ").replace(")  at ", ") at ")
     end, best, best_end = index + 1, text, index + 1
     while not _location(text) and end < min(len(lines), index + _MOST_LINES):
         following = lines[end].strip()

@@ -4,30 +4,35 @@ import re
 
 from crashtriage.model.crash import Crash, Frame
 from crashtriage.model.enums import Kind
+from crashtriage.text.patterns import lazy
 from crashtriage.text.traces.passage import (
     Parser,
     Passage,
     Trust,
     fault_at,
     frame,
+    hexadecimal,
     mark_handler,
+    near,
     passage_of_rows,
     run_of,
     signal_named,
 )
 
-SYMBOL_LINE = re.compile(
+SYMBOL_LINE = lazy(
     r"\s*(?:\[bt\] )?(?:[\[(#] ?\d{1,4}[\])]?:? +|\d{1,4}:? +)?(?P<path>[^\s(\[]+) ?"
     r"(?:\((?P<symbol>.*?)(?:\+(?P<offset>0x[0-9a-f]+|0))?\))? ?\[(?P<address>0x[0-9a-f]+)\]$"
 )
-_MPI_SIGNAL = re.compile(r"\s*Signal: .{0,40}\((\d+)\)")
-_MPI_ADDRESS = re.compile(r"\s*Failing at address: (0x[0-9a-f]+|\(nil\))")
-_MPI_SENT = re.compile(r"\s*Signal code: .{0,40}\(-\d+\)")
+_MPI_SIGNAL = lazy(r"\s*Signal: .{0,40}\((\d+)\)")
+_MPI_ADDRESS = lazy(r"\s*Failing at address: (0x[0-9a-f]+|\(nil\))")
+_MPI_SENT = lazy(r"\s*Signal code: .{0,40}\(-\d+\)")
 
 
 def glibc_frame(match: re.Match[str]) -> Frame:
-    offset = int(match["offset"], 16) if match["offset"] and not match["symbol"] else None
-    return frame(match["symbol"], match["path"], match["address"], offset)
+    offset = hexadecimal(match["offset"])
+    if match["symbol"]:
+        return near(frame(match["symbol"], match["path"], match["address"]), offset or 0)
+    return frame(None, match["path"], match["address"], offset)
 
 
 def _parse_symbols(lines: list[str], start: int) -> Passage | None:

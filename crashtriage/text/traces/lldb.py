@@ -4,8 +4,10 @@ import re
 
 from crashtriage.model.crash import Crash, Frame
 from crashtriage.model.enums import Kind
+from crashtriage.text.patterns import lazy
 from crashtriage.text.traces.passage import (
     FATAL_SIGNALS,
+    MACH_EXCEPTIONS,
     Parser,
     Passage,
     Trust,
@@ -13,11 +15,16 @@ from crashtriage.text.traces.passage import (
     frame,
     located,
     numbered_run,
+    run_of,
 )
 
-_FRAME = re.compile(r"[\s*]{0,12}frame #(?P<number>\d{1,7}): (0x[0-9a-f]+)(?: ([^`]{1,200})`(.*))?$")
-_REASON = re.compile(r"stop reason = (?:signal )?(\w+)(?:.{0,100}address[=:] ?(0x[0-9a-f]+))?")
-_MACH_EXCEPTIONS = {"EXC_BAD_ACCESS": "SIGSEGV", "EXC_BAD_INSTRUCTION": "SIGILL", "EXC_ARITHMETIC": "SIGFPE"}
+#   * frame #0: 0x00000001015e5828 libomp.dylib`__kmp_suspend(int) + 44
+_FRAME = lazy(r"[\s*]{0,12}frame #(?P<number>\d{1,7}): (0x[0-9a-f]+)(?: ([^`\s]{1,200})(?:[` ](.*))?)?$")
+_REASON = lazy(
+    r"stop reason = (?:signal )?(hit program assert|Exception 0x\w+|\w+)(?:.{0,100}address[=:] ?(0x[0-9a-f]+))?"
+)
+_OTHER_REASONS = {"hit program assert": "SIGABRT", "Exception 0xc0000005": "SIGSEGV", "ESR_EC_DABORT_EL0": "SIGSEGV"}
+_OTHER_THREAD = lazy(r"\s*thread #\d(?!.*stop reason = (?!signal (?:SIGSTOP|0)))")
 
 
 def _frame(match: re.Match[str]) -> Frame:
@@ -31,19 +38,20 @@ def _frame(match: re.Match[str]) -> Frame:
 
 def _parse(lines: list[str], start: int) -> Passage | None:
     reason = _REASON.search(lines[start])
-    name = _MACH_EXCEPTIONS.get(reason[1], reason[1]) if reason else None
-    rows = numbered_run(lines, start + bool(reason), _FRAME, patience=1 if reason else 0)
-    end = rows[-1][0] + 1 if rows else start + 1
-    if reason and name not in FATAL_SIGNALS:
-        return Passage(start, end, Crash(Kind.INCOMPLETE))
+    rows = numbered_run(lines, start + 1, _FRAME, patience=1) if reason else numbered_run(lines, start, _FRAME, 0)
     if not rows and not reason:
         return None
-    crash = Crash(Kind.CRASH, signal=name, frames=[_frame(match) for _, match in rows])
-    crash.fault = fault_at(reason[2] if reason else None)
+    crash = Crash(Kind.CRASH, frames=[_frame(match) for _, match in rows])
+    end = rows[-1][0] + 1 if rows else start + 1
+    if reason:
+        crash.signal = (MACH_EXCEPTIONS | _OTHER_REASONS).get(reason[1], reason[1])
+        crash.fault = fault_at(reason[2])
+    if reason and crash.signal not in FATAL_SIGNALS:
+        return Passage(start, end, Crash(Kind.INCOMPLETE))
     # `bt all` goes on with the threads that did not stop.
-    while (
-        heading := next((i for i in range(end, min(end + 3, len(lines))) if re.match(r"\s*thread #\d", lines[i])), 0)
-    ) and (others := numbered_run(lines, heading + 1, _FRAME, 0)):
+    while (heading := next(run_of(lines, end, _OTHER_THREAD), None)) and (
+        others := numbered_run(lines, heading[0] + 1, _FRAME, patience=0)
+    ):
         end = others[-1][0] + 1
     return Passage(start, end, crash, Trust.DEBUGGER)
 

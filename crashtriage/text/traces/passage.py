@@ -12,6 +12,7 @@ from crashtriage.common.demangle import demangle
 from crashtriage.model.crash import SIGNAL_FRAME, Crash, Fault, Frame, Thread
 from crashtriage.model.cycles import fold_cycles
 from crashtriage.model.enums import FaultCategory, Kind
+from crashtriage.text.patterns import lazy
 
 _DESCRIPTIONS = {
     "segmentation fault": "SIGSEGV",
@@ -26,6 +27,8 @@ _DESCRIPTIONS = {
     "illegal instruction": "SIGILL",
     "illegal hardware instruction": "SIGILL",
     "trace/breakpoint trap": "SIGTRAP",
+    "trace/bpt trap": "SIGTRAP",
+    "trace trap": "SIGTRAP",
     "floating point exception": "SIGFPE",
     "floating-point exception": "SIGFPE",
     "bad system call": "SIGSYS",
@@ -36,11 +39,20 @@ _DESCRIPTIONS = {
 }
 SIGNAL_WORDS = "|".join(sorted(_DESCRIPTIONS, key=len, reverse=True))
 FATAL_SIGNALS = frozenset(_DESCRIPTIONS.values())
-_NO_NAME = re.compile(r"\?+|n/a|\(unknown\)|<unknown( function)?>|0x[0-9a-fA-F]+|___lldb_unnamed_symbol.*|\[Unknown.*|")
-_WAITS = re.compile(
+MACH_EXCEPTIONS = {
+    "EXC_BAD_ACCESS": "SIGSEGV",
+    "EXC_BAD_INSTRUCTION": "SIGILL",
+    "EXC_ARITHMETIC": "SIGFPE",
+    "EXC_BREAKPOINT": "SIGTRAP",
+    "EXC_CRASH": "SIGABRT",
+}
+_LONGEST_FUNCTION = 1 << 17  # bytes of code
+LONGEST_MESSAGE = 4000
+_NO_NAME = lazy(r"\?+|n/a|\(unknown\)|<unknown( function)?>|0x[0-9a-fA-F]+|___lldb_unnamed_symbol.*|\[Unknown.*|")
+_WAITS = lazy(
     r"futex|cond_(timed|clock)?wait|sem_\w*wait|poll|select|sleep|epoll|accept|wait(pid|4)|syscall|gomp_\w*barrier"
 )
-_DIES = re.compile(r"(_*GI)?_*(raise|abort|pthread_kill\w*|gsignal|restore_rt|sigaction)|" + SIGNAL_FRAME)
+_DIES = lazy(r"(_*GI)?_*(raise|abort|pthread_kill\w*|gsignal|restore_rt|sigaction)|" + SIGNAL_FRAME)
 
 
 class Trust(IntEnum):
@@ -61,6 +73,8 @@ class Passage:
     crash: Crash
     trust: Trust = Trust.NONE
     epilogue: bool = False  # a shell's or launcher's word that the process is gone
+    is_logged: bool = False  # an error that a runtime logged, which the program may outlive
+    is_final: bool = False  # whatever fails after it only follows from it
     is_aside: bool = False  # it shows no failure, and makes a record only if nothing else in the text does
 
     def __post_init__(self) -> None:
@@ -91,6 +105,13 @@ def frame(
     name = (function or "").strip()
     module = os.path.basename((path or "").strip().replace("\\", "/")) or None
     return Frame(None if _NO_NAME.fullmatch(name) else demangle(name), module, hexadecimal(address), offset)
+
+
+def near(found: Frame, distance: int) -> Frame:
+    """Far from its symbol, a frame is in stripped code, and the name is only the last export before that."""
+    if distance >= _LONGEST_FUNCTION and found.module:
+        found.function = None
+    return found
 
 
 def located(found: Frame, place: str) -> Frame:
@@ -141,7 +162,7 @@ def mark_handler(frames: list[Frame]) -> list[Frame]:
     for index, found in enumerate(frames[:8]):
         in_libc = re.match(r"lib(c|pthread)[.-]|linux-vdso", found.module or "")
         trampoline = re.fullmatch(
-            r"_*(sigaction|restore_rt|killpg|funlockfile|kernel_rt_sigreturn)",
+            r"_*(sigaction|sigtramp|restore_rt|killpg|funlockfile|kernel_rt_sigreturn)",
             (found.function or "").removesuffix("()"),
         )
         if trampoline or (in_libc and found.function is None):

@@ -4,7 +4,10 @@ import re
 
 from crashtriage.model.crash import Crash, PythonFrame, Thread
 from crashtriage.model.enums import Kind
+from crashtriage.text.patterns import lazy
+from crashtriage.text.traces.endings import signal_of_status
 from crashtriage.text.traces.passage import (
+    SIGNAL_WORDS,
     Parser,
     Passage,
     Trust,
@@ -17,41 +20,75 @@ from crashtriage.text.traces.passage import (
     signal_named,
 )
 
-_FATAL = re.compile(r"(?:Fatal Python error|Windows fatal exception): (.*)")
-_FAULTHANDLER = re.compile(
-    r'\s*(?:(Current thread|Thread|Stack)\b.{0,80}\(most recent call first\)|File "(.*)", line (\d{1,9}|\?+),? in (.*))'
+_FATAL = lazy(r"(?:(?:Fatal Python error|Windows fatal exception): )+(.*)")
+_SIGNAL = lazy(rf"(?i){SIGNAL_WORDS}|access violation|stack overflow|code (0x[0-9a-f]{{8}})")
+# Processes that crash together write each part of a line in turn, so any part may stand there several times.
+_FAULTHANDLER = lazy(
+    r"\s*(?:(Current thread|Thread|Stack)\b.{0,300}\(most recent call first\)"
+    r'|(?:File +){1,16}"+([^"]*)"+(?:, line ){1,16}(\d{1,80}|\?+),?(?: in ){1,16}(.*))'
 )
-_BINARY_FRAME = re.compile(r'\s*Binary file "([^"]*)"(?:, at ([^+\s]*)\+0x[0-9a-f]+)? \[(0x[0-9a-f]+)\]')
-_DIED = re.compile(
-    r"The process died due (?:a segmentation fault accessing address: (0x[0-9a-f]+)|receiving signal (\w+))"
+_NO_CURRENT_THREAD = (
+    "No thread in this dump is the current one. Unless the paste was cut, the crash was on a native thread with no "
+    "Python frames, and none of the threads shown is to blame."
 )
-_PYSTACK = re.compile(
-    r'\s*(?:Traceback for thread (\d{1,10})(.*)|\((Python|C)\) File "([^"]*)", line (\d{1,9}), in (.*))'
-)
+_BINARY_FRAME = lazy(r'\s*Binary file "([^"]*)"(?:, at ([^+\s]*)\+0x[0-9a-f]+)? \[(0x[0-9a-f]+)\]')
+_DIED = lazy(r"The process died due (?:a segmentation fault accessing address: (0x[0-9a-f]+)|receiving signal (\w+))")
+_PYSTACK = lazy(r'\s*(?:Traceback for thread (\d{1,10})(.*)|\((Python|C)\) File "([^"]*)", line (\d{1,9}), in (.*))')
+
+
+def _once(text: str, times: int) -> str:
+    part = text[: len(text) // times]
+    return part if part * times == text else text
+
+
+def _python_frame(match: re.Match[str]) -> PythonFrame:
+    writers = match[0].partition('"')[0].count("File")
+    file, line, function = (_once(match[group], writers) for group in (2, 3, 4))
+    return PythonFrame(file, int(line) if line.isdecimal() and len(line) < 10 else None, function)
+
+
+def _fatal_error(fatal: re.Match[str]) -> Crash:
+    said = _SIGNAL.match(fatal[1])
+    if said is None:
+        return Crash(Kind.CRASH, abort_message=fatal[0][:500])
+    if said[1]:
+        return Crash(Kind.CRASH, signal=signal_of_status(int(said[1], 16)))
+    return Crash(Kind.CRASH, signal=signal_named(said[0]) or "SIGSEGV")
 
 
 def _parse_faulthandler(lines: list[str], start: int) -> Passage | None:
     fatal = _FATAL.search(lines[start])
     if not fatal and not _FAULTHANDLER.match(lines[start]):
         return None
-    crash, end = Crash(Kind.CRASH), start + 1
-    if fatal:
-        crash.signal = "SIGSEGV" if "access violation" in fatal[1] else signal_named(fatal[1])
-        crash.abort_message = None if crash.signal else fatal[0][:500]
-    elif "Timeout (" in lines[max(start - 1, 0)]:
+    if not fatal and ", in " in lines[start]:
+        return None  # a traceback's frame
+    crash = _fatal_error(fatal) if fatal else Crash(Kind.CRASH)
+    if not fatal and "Timeout (" in lines[max(start - 1, 0)]:
         crash.kind = Kind.HANG
-    frames: list[PythonFrame] = []
-    for index, match in run_of(lines, start + bool(fatal), _FAULTHANDLER, patience=3):
+    end = _read_threads(lines, start + 1 if fatal else start, crash)
+    if crash.kind == Kind.CRASH and crash.other_threads and not crash.python_frames:
+        crash.notes.append(_NO_CURRENT_THREAD)
+    return Passage(start, end, crash)
+
+
+def _read_threads(lines: list[str], start: int, crash: Crash) -> int:
+    """Gives the index of the line after them."""
+    unheaded: list[PythonFrame] = []
+    frames, end = unheaded, start
+    for index, match in run_of(lines, start, _FAULTHANDLER, patience=3):
         if match[1] == "Thread":
-            crash.other_threads.append(Thread(python_frames=(frames := [])))
+            frames = []
+            crash.other_threads.append(Thread(python_frames=frames))
         elif match[1] and crash.python_frames:
             break
         elif match[1]:
             frames = crash.python_frames
         else:
-            frames.append(PythonFrame(match[2], int(match[3]) if match[3].isdecimal() else None, match[4]))
+            frames.append(_python_frame(match))
         end = index + 1
-    return Passage(start, end, crash)
+    if not crash.python_frames and not crash.other_threads:
+        crash.python_frames = unheaded
+    return end
 
 
 def _parse_c_stack(lines: list[str], start: int) -> Passage | None:
@@ -86,6 +123,8 @@ def _parse_pystack(lines: list[str], start: int) -> Passage | None:
 
 PARSERS = (
     Parser(("C stack trace (most",), _parse_c_stack),
-    Parser(("Fatal Python error: ", "Windows fatal exception: ", "(most recent call first)"), _parse_faulthandler),
+    Parser(
+        ("Fatal Python error: ", "Windows fatal exception: ", "(most recent call first)", 'File "'), _parse_faulthandler
+    ),
     Parser(("The process died due", "Traceback for thread ", '(C) File "'), _parse_pystack),
 )

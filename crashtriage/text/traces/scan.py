@@ -16,9 +16,12 @@ from crashtriage.text.traces import (
     glibc,
     handlers,
     lldb,
+    logged,
+    macos,
     python_stacks,
     system,
     tracebacks,
+    windows,
 )
 from crashtriage.text.traces.passage import Parser, Passage
 
@@ -29,10 +32,18 @@ class _Formats:
     """Where two formats look alike, the earlier one takes the lines."""
 
     def __init__(self) -> None:
-        stacks = [*checkers.PARSERS, *system.PARSERS, lldb.PARSER, *_from_runtimes("STACK_PARSERS")]
+        stacks = [
+            *checkers.PARSERS,
+            *system.PARSERS,
+            *windows.PARSERS,
+            *macos.PARSERS,
+            lldb.PARSER,
+            *_from_runtimes("STACK_PARSERS"),
+        ]
         stacks += [*glibc.PARSERS, *handlers.PARSERS, *python_stacks.PARSERS, tracebacks.PARSER, gdb.PARSER]
+        single_lines = [logged.PARSER, *_from_runtimes("LINE_PARSERS"), *failures.PARSERS, endings.PARSER]
         self.stack_count = len(stacks)
-        self.parsers = [*stacks, *_from_runtimes("LINE_PARSERS"), *failures.PARSERS, endings.PARSER]
+        self.parsers = [*stacks, *single_lines]
         self.hints = tuple(hint for parser in self.parsers for hint in parser.hints)
         self.parser_of_hint = [number for number, parser in enumerate(self.parsers) for _ in parser.hints]
 
@@ -48,17 +59,25 @@ def find_passages(lines: list[str]) -> list[Passage]:
     formats = _formats()
     passages: list[Passage] = []
     taken: set[int] = set()
+    errors: set[int] = set()
     for number, hinted in sorted(_hinted_lines(lines, formats).items()):
         end = 0
         for index in sorted(hinted):
             if index < end or (index in taken and number < formats.stack_count):
                 continue
-            if passage := formats.parsers[number].parse(lines, index):
-                passages.append(passage)
-                end = passage.end
-                if passage.trust:
-                    taken.update(range(passage.start, end))
-    return sorted(filter(_is_telling, passages), key=lambda passage: passage.start)
+            passage = formats.parsers[number].parse(lines, index)
+            if passage is None or (passage.is_logged and index in errors):
+                continue
+            passages.append(passage)
+            end = passage.end
+            if passage.trust:
+                taken.update(range(passage.start, end))
+            if passage.is_logged:
+                errors.update(range(passage.start, end))
+    passages = sorted(filter(_is_telling, passages), key=lambda passage: (passage.start, passage.is_logged))
+    for gather in hooks("gather"):
+        passages = gather(passages, lines)
+    return passages
 
 
 def _is_telling(passage: Passage) -> bool:

@@ -1,9 +1,8 @@
-"""What the system logs: coredumpctl, the kernel, Android's tombstones, and editors' call-stack panes."""
-
-import re
+"""What the system logs: coredumpctl, the kernel and Android's tombstones."""
 
 from crashtriage.model.crash import Crash, Process, Thread
 from crashtriage.model.enums import Kind
+from crashtriage.text.patterns import lazy
 from crashtriage.text.traces.passage import (
     Parser,
     Passage,
@@ -18,18 +17,16 @@ from crashtriage.text.traces.passage import (
     signal_named,
 )
 
-_THREAD = re.compile(r"\s*Stack trace of thread (\d{1,10}):")
-_COREDUMP_FRAME = re.compile(r"\s*#(?P<number>\d{1,5}) +(0x[0-9a-f]+) (?!in )(.+) \(([^()]+?)(?: \+ (0x[0-9a-f]+))?\)$")
-_COREDUMP_SIGNAL = re.compile(r"\s*Signal: (\d+) \([A-Z]+\)")
-_KERNEL = re.compile(
+_THREAD = lazy(r"\s*Stack trace of thread (\d{1,10}):")
+_COREDUMP_FRAME = lazy(r"\s*#(?P<number>\d{1,5}) +(0x[0-9a-f]+) (?!in )(.+) \(([^()]+?)(?: \+ (0x[0-9a-f]+))?\)$")
+_COREDUMP_SIGNAL = lazy(r"\s*Signal: (\d+) \([A-Z]+\)")
+_KERNEL = lazy(
     r"(\S{1,40})\[(\d{1,10})\]:? (?:segfault at ([0-9a-f]+)|(general protection|trap invalid opcode|trap divide error))"
 )
 _KERNEL_SIGNALS = {"trap invalid opcode": "SIGILL", "trap divide error": "SIGFPE"}
-_KERNEL_MODULE = re.compile(r" in ([^\s\[]+)\[")
-_OUT_OF_MEMORY = re.compile(r"[Oo]ut of memory: Kill(?:ed)? process (\d{1,10}) \(([^()]*)\)")
-_TOMBSTONE = re.compile(r"\s*#(?P<number>\d{2,3}) pc ([0-9a-f]+) +(\S+)(?: \((?!BuildId|offset)(.*)\+\d+\))?")
-_EDITOR = re.compile(r"\s*([\w.+-]+\.(?:so[\d.]*|dll|exe))!(.*)")
-_WINDOWS = re.compile(r"xception (?:thrown )?at 0x\w+ \(([\w.-]+)\).{0,100}0xC0000005")
+_KERNEL_MODULE = lazy(r" in ([^\s\[]+)\[")
+_OUT_OF_MEMORY = lazy(r"[Oo]ut of memory: Kill(?:ed)? process (\d{1,10}) \(([^()]*)\)")
+_TOMBSTONE = lazy(r"\s*#(?P<number>\d{2,3}) pc ([0-9a-f]+) +(\S+)(?: \((?!BuildId|offset)(.*)\+\d+\))?")
 
 
 def _parse_coredumpctl(lines: list[str], start: int) -> Passage | None:
@@ -60,9 +57,6 @@ def _parse_kernel(lines: list[str], start: int) -> Passage | None:
         )
         crash.fault = fault_at(match[3])
         crash.fault.module = module[1] if (module := _KERNEL_MODULE.search(line)) else None
-    elif windows := _WINDOWS.search(line):
-        crash = Crash(Kind.CRASH, signal="SIGSEGV")
-        crash.fault.module = windows[1]
     else:
         return None
     return Passage(start, start + 1, crash)
@@ -74,16 +68,9 @@ def _parse_tombstone(lines: list[str], start: int) -> Passage | None:
     return passage_of_rows(start, rows, Crash(Kind.CRASH, frames=frames), Trust.DEBUGGER)
 
 
-def _parse_editor(lines: list[str], start: int) -> Passage | None:
-    rows = list(run_of(lines, start, _EDITOR, patience=0))
-    frames = [frame(match[2].rpartition(" (")[0] or match[2], match[1]) for _, match in rows]
-    return passage_of_rows(start, rows, Crash(Kind.CRASH, frames=frames), Trust.DEBUGGER)
-
-
 PARSERS = (
     Parser(("Stack trace of thread",), _parse_coredumpctl),
     Parser(("Signal: ",), _parse_coredump_signal),
-    Parser(("segfault at ", "general protection", " trap ", "ut of memory: Kill", "0xC0000005"), _parse_kernel),
+    Parser(("segfault at ", "general protection", " trap ", "ut of memory: Kill"), _parse_kernel),
     Parser((" pc 0",), _parse_tombstone),
-    Parser(("!",), _parse_editor),
 )

@@ -1,0 +1,1 @@
+"""LLVM and MLIR, which other compilers embed."""

@@ -1,0 +1,1 @@
+"""Triton, the compiler of GPU kernels."""

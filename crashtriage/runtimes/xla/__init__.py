@@ -1,0 +1,1 @@
+"""XLA, the compiler behind JAX, TensorFlow and PyTorch/XLA."""
