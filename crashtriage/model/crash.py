@@ -21,6 +21,8 @@ from crashtriage.model.enums import (
     Owner,
     Phase,
 )
+from crashtriage.model.hang import Hang
+from crashtriage.model.job import Job
 
 SIGNAL_FRAME = "<signal handler called>"
 FAILING_MARK = "  <--- HERE"  # ends the failing line of `Segment.ir`
@@ -271,6 +273,8 @@ class Crash:
     node: Node | None = None  # being run, or being converted
     segment: Segment | None = None
     gpu: GpuFault | None = None
+    hang: Hang | None = None  # only for a process that was sampled while it ran
+    job: Job | None = None
     test: str | None = None  # pytest's id, or the notebook's cell
     experiments: list[Experiment] = field(default_factory=list)
     finding: Finding | None = None

@@ -26,18 +26,21 @@ _SYMBOL_FIELDS = {
     "FrameVerdict": "name",
     "GpuFault": "kernel",
     "History": "first_seen fixed last_seen same_as former_ids",
+    "Job": "key started",
     "KnownMatch": "link",
     "Layer": "op",
     "ModelFile": "sha256",
     "Module": "build_id problem",
     "Node": "kind",
     "PythonFrame": "function",
+    "RankState": "function time",
     "Related": "crash_id",
     "Signature": "id",
     "TensorInfo": "device dtype",
     "Thrown": "type",
     "Tracker": "template repository reason",
     "Verdict": "component phase",
+    "Wait": "function",
 }
 SYMBOLS = frozenset(f"{owner}.{name}" for owner, names in _SYMBOL_FIELDS.items() for name in names.split())
 
