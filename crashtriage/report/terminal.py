@@ -57,11 +57,12 @@ def _model(crash: Crash) -> Rows:
         yield "Node", shortened(plain(facts.node_summary(node)), 240)
         if node.source:
             yield "Source", shortened(f"{os.path.basename(node.source)}  {node.source_text or ''}", 160).strip()
+        yield "Fused with", ", ".join(map(os.path.basename, node.other_sources))
         yield "Tensors", plain(facts.tensors(node))
     if node is None or node.suspected:
         yield "Last work", _last_work(crash)
     if crash.segment:
-        yield "Segment", segment_summary(crash.segment)
+        yield "Segment", plain(segment_summary(crash.segment))
     for label, place in gpu.places(crash):
         yield label, os.path.basename(place)
     if not crash.gpu and (caller := user_frame(crash)):

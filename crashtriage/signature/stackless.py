@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from crashtriage.model.crash import Crash, PythonFrame
 from crashtriage.model.enums import Kind
-from crashtriage.rules.runtime import COMPONENT_RULES, VAGUE_ERRORS, any_of
+from crashtriage.rules.runtime import COMPONENT_RULES, GENERATED_FILES, VAGUE_ERRORS, any_of, is_one_of
 from crashtriage.signature.evidence import ASSERTION, ERROR, LAYERS, PYTHON_FRAMES, STEP, Evidence
 from crashtriage.signature.names import normalise
 
@@ -52,7 +52,11 @@ def user_frame(crash: Crash) -> PythonFrame | None:
     """Where the user's own code called in. On a native worker thread, that is on the main thread."""
     stacks = [crash.python_frames, *(thread.python_frames for thread in crash.other_threads)]
     frames = next(filter(None, stacks), [])
-    return next((frame for frame in frames if not is_installed(frame)), None)
+    return next((frame for frame in frames if not is_installed(frame) and not _is_generated(frame)), None)
+
+
+def _is_generated(frame: PythonFrame) -> bool:
+    return is_one_of(GENERATED_FILES, frame.file)
 
 
 def assertion_evidence(crash: Crash) -> Evidence | None:
