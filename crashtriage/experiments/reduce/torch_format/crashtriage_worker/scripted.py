@@ -95,20 +95,19 @@ class Scripted:
             for query in ("prim::dtype", "aten::size"):
                 facts.append(graph.insert(query, [value]))
                 facts[-1].node().moveAfter(following)
+        graph.eraseOutput(0)
         found = self._run(graph, facts)
         return {value.debugName(): str(found[2 * place : 2 * place + 2]) for place, value in enumerate(tensors)}
 
     def _run(self, graph: Any, results: list[Any]) -> list[Any]:
+        """`graph` has no output yet."""
         inputs = self._inputs()
         if inputs is None:
             raise ValueError("the command never called the model, so its inputs are unknown")
-        graph.eraseOutput(0)
-        for value in (*results, graph.insertConstant(0), graph.insertConstant(0)):  # always a tuple
-            graph.registerOutput(value)
-        graph.makeMultiOutputIntoTuple()
+        graph.registerOutput(_tuple_of(graph, results))
         weights = [weight if weight.requires_grad else copied(weight) for weight in self._weights.values()]
         with torch.no_grad(), torch.jit.optimized_execution(False):
-            return list(torch._C._create_function_from_graph("values", graph)(*inputs, *weights))[:-2]
+            return list(torch._C._create_function_from_graph("values", graph)(*inputs, *weights))
 
     def _real_values(self, cut: Cut) -> list[Any]:
         """Each as its first reader gets it. The model runs only up to the last of those readers."""
@@ -131,7 +130,6 @@ class Scripted:
             node.destroy()
             if is_last:
                 break
-        graph.registerOutput(graph.insertConstant(0))
         return self._run(graph, results)
 
     def small(self, cut: Cut) -> SmallModule:
@@ -145,14 +143,11 @@ class Scripted:
         for name, value in zip(cut.loose, self._real_values(cut) if cut.loose else ()):
             _replace(graph, values[name], value, weights)
         _destroy_all_but(graph, kept)
+        results = []
         for node in kept:
-            results = [value for value in node.outputs() if value.debugName() in returned]
-            for value in results if results or node.hasUses() else node.outputs():
-                graph.registerOutput(value)
-        if not list(graph.outputs()):
-            graph.registerOutput(graph.insertConstant(0))
-        if len(list(graph.outputs())) > 1:
-            graph.makeMultiOutputIntoTuple()
+            own = [value for value in node.outputs() if value.debugName() in returned]
+            results += own if own or node.hasUses() else node.outputs()
+        graph.registerOutput(results[0] if len(results) == 1 else _tuple_of(graph, results))
         used = self._without_unread_weights(graph, weights)
         return SmallModule(graph, used, self._names, self._parameters, self._inputs())
 
@@ -208,6 +203,12 @@ def _reads(node: Any) -> Iterator[str]:
     for block in node.blocks():
         for inner in (*block.nodes(), block.returnNode()):
             yield from _reads(inner)
+
+
+def _tuple_of(graph: Any, values: list[Any]) -> Any:
+    """torch's own makeMultiOutputIntoTuple takes quadratic time."""
+    node = graph.insertNode(graph.create("prim::TupleConstruct", values))
+    return node.output().setType(torch._C.TupleType([value.type() for value in values]))
 
 
 def _destroy_all_but(graph: Any, kept: list[Any]) -> None:
