@@ -1,0 +1,31 @@
+"""GPU faults in text. `crashtriage/text/hooks.py` describes these names."""
+
+from crashtriage.model.crash import Crash
+from crashtriage.model.enums import Kind, Origin
+from crashtriage.runtimes.cuda import debugger_lines, error_lines, sanitizer_lines
+from crashtriage.runtimes.cuda.faults import add_fault
+from crashtriage.runtimes.cuda.gathering import gather
+from crashtriage.text.hooks import Surroundings
+from crashtriage.text.traces.scan import find_passages
+
+__all__ = ["LINE_PARSERS", "STACK_PARSERS", "amend", "gather"]
+
+STACK_PARSERS = (*debugger_lines.PARSERS, sanitizer_lines.PARSER)
+LINE_PARSERS = error_lines.PARSERS
+_LAST_LINES = 1000  # the driver prints a line for each multiprocessor while it dumps
+_LAST_WORDS = 5
+
+
+def amend(crash: Crash, around: Surroundings) -> None:
+    """A process that was caught as it died may have printed its GPU fault just before."""
+    if crash.origin == Origin.TEXT or crash.kind != Kind.CRASH or not (crash.gpu or crash.signal == "SIGABRT"):
+        return
+    lines = [line for line in around.lines[-_LAST_LINES:] if line]
+    faults = [passage for passage in find_passages(lines) if passage.crash.gpu]
+    if not faults:
+        return
+    # Other processes share the output, so an abort that has a reason of its own keeps it.
+    has_own_reason = crash.exception or crash.abort_message
+    if crash.gpu or (len(lines) - faults[-1].end <= _LAST_WORDS and not has_own_reason):
+        add_fault(crash, faults[-1].crash)
+        crash.exception = crash.exception or faults[-1].crash.exception
