@@ -17,7 +17,8 @@ from crashtriage.process.launch.options import Launch, Outcome
 # `run` starts the program first, and imports the rest only if it fails.
 if TYPE_CHECKING:
     from crashtriage.model.case import Case
-    from crashtriage.store.records import SignedCrash
+    from crashtriage.model.overview import Overview
+    from crashtriage.store.records import SignedCrash, Summary
 
 __all__ = ["Record", "Records", "UserError", "analyze", "run"]
 
@@ -156,6 +157,8 @@ class Analysis:
         self.store.refresh()
         self.cases = Cases(self.store)
         self._options = options
+        self._found: list[Summary] = []
+        self._examples: dict[str, SignedCrash] = {}  # the latest of each signature
         self._jobs = jobs or min(len(os.sched_getaffinity(0)), _MOST_JOBS)
 
     def results(self) -> Generator[InputResult, None, None]:
@@ -165,13 +168,28 @@ class Analysis:
         with closing(analyse_all(self.files, self._options, self.store, self._jobs)) as results:
             for path, result in with_halves_joined(results, self.store):
                 for signed in result.crashes:
-                    if signed.new_file:
-                        self.store.include(signed.new_file, signed.summary)
+                    self._count(signed)
                 yield InputResult(path, result.crashes, result.error, result.half is not None)
         self.store.refresh()
 
     def case_of(self, signed: "SignedCrash") -> "Case":
         return self.cases.of(signed, with_related=not self.is_batch)
+
+    def overview(self) -> "Overview":
+        """Of these inputs alone. Each file counts, even one that the store has already."""
+        from crashtriage.store.overview import overview
+
+        def case_of(crashes: list["Summary"]) -> "Case":
+            return self.cases.of(self._examples[crashes[0].key], with_related=False)
+
+        ids = {crash.id for crash in self._found}
+        return overview(self.store, self._found, case_of, is_new=lambda crash: crash.id in ids)
+
+    def _count(self, signed: "SignedCrash") -> None:
+        self._found.append(signed.summary)
+        self._examples[signed.summary.key] = signed
+        if signed.new_file:
+            self.store.include(signed.new_file, signed.summary)
 
 
 def _check_inputs(paths: list[str], options: CoreOptions) -> None:

@@ -70,7 +70,6 @@ class _Output:
     def __init__(self, analysis: "Analysis", as_json: bool) -> None:
         self.failed = False
         self._analysis, self._as_json = analysis, as_json
-        self._keys: dict[str, None] = {}
         self._empty = self._found = 0
         self._fail(analysis.problems)
 
@@ -80,7 +79,6 @@ class _Output:
             if not self._analysis.is_batch:
                 say(f"{result.path}: {_NOTHING_FOUND}")
         for signed in result.crashes:
-            self._keys[signed.summary.key] = None
             self._show(signed)
             self._found += 1
         self._fail(result.problems())
@@ -111,14 +109,12 @@ class _Output:
             screen.show(["", *view] if self._found else view)
 
     def _show_table(self) -> None:
+        from crashtriage.report.overview import overview_lines
         from crashtriage.report.screen import Screen
-        from crashtriage.report.table import rows_of, table_lines
 
-        store, screen = self._analysis.store, Screen(sys.stdout)
-        groups = {tuple(group.keys): group for key in self._keys if (group := store.group(key)).crashes}
-        rows = sorted(rows_of(store, groups.values()), key=lambda row: -row.history.count)
-        summary = f"{len(self._analysis.files)} read, {self._found} crashes, {len(rows)} distinct"
+        overview, screen = self._analysis.overview(), Screen(sys.stdout)
+        summary = f"{len(self._analysis.files)} read, {overview.crash_count} crashes, {overview.bug_count} distinct"
         if self._empty:
             summary += f"; {self._empty} with nothing found"
-        lines = [*table_lines(rows, screen.width), summary] if rows else [summary]
+        lines = [*overview_lines(overview, screen), summary]
         screen.show(lines if self._analysis.is_batch else ["", *lines])

@@ -2,13 +2,18 @@
 
 import re
 from collections import Counter
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from crashtriage.cli.shared import Command, Verbose, above_zero, say
 from crashtriage.common.errors import UserError
 
+if TYPE_CHECKING:
+    from crashtriage.experiments.trials import Trial
+    from crashtriage.store.records import Summary
+
+_MOST_EXAMPLES = 20
 _WHOLE_SIGNATURE = re.compile(r"ct\d+-[0-9a-f]{12}")
 
 Wanted = Annotated[
@@ -21,6 +26,9 @@ def check(
     command: Command,
     repeat: Annotated[int, typer.Option(min=1, metavar="N", help="Run this often, to measure a flaky crash.")] = 1,
     timeout: Annotated[float | None, typer.Option(metavar="S", callback=above_zero, help="For each run.")] = None,
+    loose: Annotated[
+        bool, typer.Option("--loose", help="Also accept a related crash, as another build of a stripped library gives.")
+    ] = False,
     verbose: Verbose = False,
 ) -> None:
     """Run a command, and tell whether it is the same crash.
@@ -31,7 +39,10 @@ def check(
     from crashtriage.process.launch.options import Launch
 
     wanted = _signatures(signature)
+    examples = _stored_examples(signature) if loose else []
     trials = [run_trial(Launch(command, timeout), wanted) for _ in range(repeat)]
+    if loose:
+        _accept_related(trials, examples)
     endings = {trial.ending for trial in trials}
     for description, count in Counter(trial.description for trial in trials).most_common():
         say(f"{description} in {count} of {repeat} runs" if repeat > 1 else description)
@@ -39,6 +50,26 @@ def check(
         say(f"the same crash in 0 of {repeat} runs")
     worst = next(ending for ending in (Ending.SAME, Ending.DIFFERENT, Ending.SUCCESS) if ending in endings)
     raise typer.Exit(worst.value)
+
+
+def _stored_examples(prefix: str) -> list["Summary"]:
+    from crashtriage.store.store import Store
+
+    try:
+        return Store().find(prefix)[:_MOST_EXAMPLES]
+    except UserError as error:
+        raise UserError(f"--loose compares with a stored crash, but {error}") from error
+
+
+def _accept_related(trials: list["Trial"], examples: list["Summary"]) -> None:
+    from crashtriage.experiments.trials import Ending
+    from crashtriage.store.builds import is_related
+
+    for trial in trials:
+        found = trial.filed.summary if trial.filed and trial.ending is Ending.DIFFERENT else None
+        if found and any(is_related(found, example) for example in examples):
+            trial.ending = Ending.SAME
+            trial.description = f"a related crash ({found.signature or 'no signature'}, {found.title})"
 
 
 def _signatures(prefix: str) -> set[str]:

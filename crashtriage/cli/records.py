@@ -1,35 +1,19 @@
 """`list`, `show`, `mark` and `remove`."""
 
-import re
 import sys
-import time
-from datetime import datetime, timezone
 from typing import Annotated
 
 import typer
 
 from crashtriage.cli.shared import AsJson, CrashId, Verbose, print_json, say, say_all
-from crashtriage.common.clock import timestamp
+from crashtriage.cli.times import WHEN, moment
 from crashtriage.common.errors import UserError
-
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
-_WHEN = "a date or time (UTC unless it says), or an age such as 90m, 12h, 7d"
-
-
-def _moment(text: str) -> str:
-    try:
-        if age := re.fullmatch(r"(\d+(?:\.\d+)?)([smhdw])", text):
-            return timestamp(max(time.time() - float(age[1]) * _SECONDS[age[2]], 0))
-        moment = datetime.fromisoformat(text.replace("Z", "+00:00"))
-        return timestamp(moment.replace(tzinfo=moment.tzinfo or timezone.utc).timestamp())
-    except (ValueError, OverflowError) as error:
-        raise UserError(f"{text!r} is no time. Give {_WHEN}.") from error
 
 
 def list_crashes(
     as_json: AsJson = False,
     component: Annotated[str | None, typer.Option(metavar="NAME", help="Only this component, such as myelin.")] = None,
-    since: Annotated[str | None, typer.Option(metavar="WHEN", help=f"Only crashes from then on: {_WHEN}.")] = None,
+    since: Annotated[str | None, typer.Option(metavar="WHEN", help=f"Only crashes from then on: {WHEN}.")] = None,
     until: Annotated[str | None, typer.Option(metavar="WHEN", help="Only crashes before then.")] = None,
 ) -> None:
     """List the bugs in the store, the latest first."""
@@ -42,7 +26,7 @@ def list_crashes(
     store = Store()
     groups = store.groups()
     if component or since or until:
-        start, end = _moment(since) if since else "", _moment(until) if until else "~"
+        start, end = moment(since) if since else "", moment(until) if until else "~"
         for group in groups:
             group.crashes = [
                 crash for crash in group.crashes if start <= crash.time < end and component in (None, crash.component)

@@ -1,13 +1,13 @@
 """`report`."""
 
 import sys
+from functools import partial
 from typing import Annotated
 
 import typer
 
 from crashtriage.cli.shared import CrashId, Template, Verbose, say_all
-
-_MOST_IN_DIGEST = 200
+from crashtriage.cli.times import WHEN, moment
 
 
 def report(
@@ -16,23 +16,24 @@ def report(
     everything: Annotated[
         bool, typer.Option("--all", help="A digest of the whole store, as for a CI job summary.")
     ] = False,
+    since: Annotated[
+        str | None, typer.Option(metavar="WHEN", help=f"With --all, only crashes from then on: {WHEN}.")
+    ] = None,
     verbose: Verbose = False,
 ) -> None:
     """Print issue text, as markdown. Nothing is posted."""
     from crashtriage.pipeline import Cases
     from crashtriage.report.markdown import digest, issue_text
-    from crashtriage.report.table import rows_of
+    from crashtriage.store.overview import overview
     from crashtriage.store.store import Store
 
     store = Store()
     cases = Cases(store)
-    if everything:
-        groups = sorted(store.groups(), key=lambda group: -len(group.crashes))
-        examples = [
-            cases.first_readable([group.latest, *group.crashes], with_related=False)
-            for group in groups[:_MOST_IN_DIGEST]
-        ]
-        text = digest(rows_of(store, groups), examples)
+    if everything or since:
+        start, new_from = moment(since) if since else "", moment(since or "1d")
+        crashes = [crash for crash in store.summaries.values() if crash.time >= start]
+        case_of = partial(cases.first_readable, with_related=False)
+        text = digest(overview(store, crashes, case_of, is_new=lambda crash: crash.time >= new_from))
     else:
         text = issue_text(cases.first_readable(store.find(crash_id), with_related=False), template)
     say_all(store.problems + cases.problems)

@@ -25,6 +25,11 @@ def plain(sentence: str) -> str:
     return _CODE_SPAN_OR_ESCAPE.sub(lambda found: found[1] or found[2], sentence)
 
 
+def cell(markdown: str) -> str:
+    """A bar ends a table's cell even inside a code span."""
+    return markdown.replace("|", "/")
+
+
 def fence(lines: list[str] | str, language: str = "text") -> str:
     body = lines if isinstance(lines, str) else "\n".join(lines)
     # Other tools match fences less carefully than CommonMark, so none is left inside.

@@ -6,12 +6,15 @@ import platform
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from typing import TypeVar
 
 from crashtriage.model.case import Case
+from crashtriage.model.overview import Bug
 from crashtriage.privacy.addresses import FILE_ENDINGS, host_names, ip_addresses, without_addresses
 from crashtriage.privacy.strings import SYMBOLS, map_strings, word_set
 from crashtriage.privacy.typeable import typeable
 
+T = TypeVar("T", Case, Bug)
 _USER = r"(?P<user>[\w@-](?:[\w.@-]{0,62}\w)?)"
 # /home/NAME, /nfs/site/home2/NAME, /Users/NAME, C:\Users\NAME, and root's. NVIDIA's own builds are under /root/gpgpu.
 _HOME_FOLDER = re.compile(
@@ -29,7 +32,7 @@ _WITH_COMMANDS = "Diagnosis.steps"
 _CODE_SPAN = re.compile(r"`[^`]+`")
 
 
-def anonymised(case: Case) -> Case:
+def anonymised(case: T) -> T:
     """All the text of a case, conclusions as well as evidence, fit to be posted."""
     return map_strings(case, _Anonymiser(case).hide)
 
@@ -37,9 +40,10 @@ def anonymised(case: Case) -> Case:
 class _Anonymiser:
     """Reads the whole case first, so that a name which one line gives away is hidden in all the others."""
 
-    def __init__(self, case: Case) -> None:
-        environment = case.crash.environment
-        texts = [*_free_text(case), " ".join(case.crash.command), " ".join(case.crash.process.arguments)]
+    def __init__(self, case: Case | Bug) -> None:
+        crash = case.example.crash if isinstance(case, Bug) else case.crash
+        environment = crash.environment
+        texts = [*_free_text(case), " ".join(crash.command), " ".join(crash.process.arguments)]
         names = {*environment.private_names, *_own_names()}
         for text in texts:
             names.update(match["user"] for match in _HOME_FOLDER.finditer(text) if match["user"])
@@ -62,7 +66,7 @@ class _Anonymiser:
         return text
 
 
-def _free_text(case: Case) -> set[str]:
+def _free_text(case: Case | Bug) -> set[str]:
     texts = set()
 
     def collect(field: str, text: str) -> str:

@@ -9,16 +9,17 @@ import jinja2
 from jinja2.sandbox import SandboxedEnvironment
 
 from crashtriage.common.errors import UserError
-from crashtriage.common.markup import code, fence, plain, shortened
+from crashtriage.common.markup import cell, code, fence, plain, shortened
 from crashtriage.diagnosis.sentences import command_line, with_commands
 from crashtriage.model.case import Blame, Case, Signature, Tracker, Verdict
 from crashtriage.model.crash import FAILING_MARK, Crash
 from crashtriage.model.enums import Component, Kind, Owner
+from crashtriage.model.overview import Overview
 from crashtriage.privacy.names import anonymised
 from crashtriage.report import experiments, facts, gpu, mermaid, stacks
 from crashtriage.report.narrative import narrate
+from crashtriage.report.overview import caveats, shown_sources
 from crashtriage.report.phrases import segment_summary
-from crashtriage.report.table import Row
 from crashtriage.rules.folders import runtime_files
 from crashtriage.rules.runtime import RUNTIMES
 from crashtriage.signature.stackless import user_frame
@@ -30,6 +31,7 @@ _GENERIC = "generic"
 TEMPLATES = (*_FORMS, _GENERIC)
 _SHARED_TEMPLATES = Path(__file__).parent / "templates"
 LONGEST_BODY = 65_536
+_MOST_IN_DIGEST = 200
 _SOURCE_FOLDER = re.compile(r" # \S*/")  # it would push the failing node's mark out of view
 _CUT = "\n\n(Cut here, to fit an issue.)\n"
 _BLANK = "**\\_\\_\\_\\_ (please fill in)**"
@@ -70,7 +72,7 @@ def _environment(folder: Path | None = None) -> jinja2.Environment:
         lstrip_blocks=True,
         undefined=jinja2.StrictUndefined,
     )
-    environment.filters |= {"code": code, "fence": fence, "plain": plain}
+    environment.filters |= {"code": code, "fence": fence, "plain": plain, "cell": cell}
     return environment
 
 
@@ -176,12 +178,12 @@ def _tidied(text: str) -> str:
     return text.strip() + "\n"
 
 
-def digest(rows: list[Row], cases: list[Case]) -> str:
-    """`cases` has one crash for each of the first rows."""
+def digest(overview: Overview) -> str:
     page = _environment().get_template("digest.md.j2")
-    hidden = [anonymised(case) for case in cases]
-    entries = [(row, case, narrate(case)) for row, case in zip(rows, hidden, strict=False)]
-    total = sum(row.history.count for row in rows)
-    while len((text := _tidied(page.render(entries=entries, bugs=len(rows), total=total))).encode()) > LONGEST_BODY:
+    bugs = [anonymised(bug) for bug in overview.bugs[:_MOST_IN_DIGEST]]
+    entries = [(bug, narrate(bug.example)) for bug in bugs]
+    while True:
+        text = _tidied(page.render(overview=overview, entries=entries, caveats=caveats, shown_sources=shown_sources))
+        if len(text.encode()) <= LONGEST_BODY:
+            return text
         entries = entries[: len(entries) * 3 // 4]
-    return text

@@ -33,6 +33,12 @@ class Screen:
             else lines
         )
 
+    def hanging(self, text: str, indent: int) -> list[str]:
+        """One line, whose continuations are indented."""
+        if not self.width:
+            return [printable(text)]
+        return textwrap.wrap(printable(text), self.width, subsequent_indent=" " * indent, break_on_hyphens=False)
+
     def row(self, label: str, text: str) -> list[str]:
         if 0 < self.width < _NARROW:
             return [self.styled(label, "2")] * bool(label) + [f" {line}" for line in self.wrapped(text, 1)]

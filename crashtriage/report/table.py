@@ -1,4 +1,4 @@
-"""Many crashes at once: a row for each bug."""
+"""The rows of `list`. They need no record to be opened, so they stay quick in a large store."""
 
 import textwrap
 from collections.abc import Iterable
@@ -7,17 +7,19 @@ from typing import Any, NamedTuple
 from crashtriage.common.printable import one_line
 from crashtriage.model.case import History
 from crashtriage.store.records import Summary
-from crashtriage.store.store import Group, Store
+from crashtriage.store.store import Group, Store, latest_sources
 
 _HEADINGS = ("ID", "COUNT", "FIRST SEEN", "LAST SEEN", "COMPONENT")
 _WIDTHS = (16, 6, 10, 16, 15)
 _NARROWEST_TITLE = 30
+_MOST_SOURCES = 20
 
 
 class Row(NamedTuple):
     latest: Summary
     history: History
     versions: list[str]
+    sources: list[str]
 
     @property
     def key(self) -> str:
@@ -35,7 +37,7 @@ def rows_of(store: Store, groups: Iterable[Group]) -> list[Row]:
     for group in groups:
         lists = {crash.versions for crash in group.crashes if crash.versions}
         versions = sorted({version for listed in lists for version in listed.split(", ")})
-        rows.append(Row(group.latest, store.history(group), versions))
+        rows.append(Row(group.latest, store.history(group), versions, latest_sources(group.crashes, _MOST_SOURCES)))
     return rows
 
 
@@ -48,6 +50,7 @@ def row_as_json(row: Row) -> dict[str, Any]:
         "signal": latest.signal,
         "component": latest.component,
         "versions": row.versions,
+        "sources": row.sources,
         **vars(history),
     }
 

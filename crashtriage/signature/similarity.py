@@ -6,14 +6,15 @@ RELATED_FROM = 0.3
 _STRIPPED_CREDIT = 0.4  # for frames in the same stripped library, whose addresses hold in one build only
 
 
-def _library(feature: str) -> str | None:
+def stripped_library(feature: str) -> str | None:
+    """libnvinfer+3f0 gives libnvinfer."""
     owner, plus, address = feature.rpartition("+")
     return owner if plus and len(address) == 3 else None
 
 
 def leads(features: Sequence[str]) -> list[str]:
     """Text that any crash worth comparing has among its features."""
-    return [f"{library}+" if (library := _library(feature)) else feature for feature in features[:5]]
+    return [f"{library}+" if (library := stripped_library(feature)) else feature for feature in features[:5]]
 
 
 def similarity(first: Sequence[str], second: Sequence[str]) -> tuple[float, str]:
@@ -28,9 +29,13 @@ def similarity(first: Sequence[str], second: Sequence[str]) -> tuple[float, str]
         if (other := places.get(feature)) is not None:
             matched += (1 / (index + 1) + 1 / (other + 1)) * 0.9 ** abs(index - other)
             shared.append(feature)
-        elif index < len(second) and _library(feature) and _library(feature) == _library(second[index]):
+        elif (
+            index < len(second)
+            and stripped_library(feature)
+            and stripped_library(feature) == stripped_library(second[index])
+        ):
             matched += _STRIPPED_CREDIT * 2 / (index + 1)
-            library = _library(feature)
+            library = stripped_library(feature)
     reason = f"both have {', '.join(shared[:3])}" + (f" and {len(shared) - 3} more" if len(shared) > 3 else "")
     return (
         matched / total if total else 0.0,

@@ -1,5 +1,7 @@
 """One crash in one JSON file. The evidence is the record; the summary only saves signing it again."""
 
+import os
+import shlex
 import zlib
 from dataclasses import dataclass
 from functools import cache
@@ -14,6 +16,7 @@ from crashtriage.rules.folders import runtime_files
 from crashtriage.store.errors import unreadable
 
 FORMAT = 1
+_LONGEST_COMMAND = 200
 
 
 class Summary(msgspec.Struct, gc=False):
@@ -28,6 +31,8 @@ class Summary(msgspec.Struct, gc=False):
     versions: str  # "torch 2.2.1, tensorrt 8.5.3"
     features: str  # one a line
     site: str = ""  # as in `Verdict`
+    source: str = ""  # the file that it came from, or its command
+    build: str = ""  # the build id of the blamed library
     former: str | None = None  # the signature that its record holds, if today's rules give another
 
     @property
@@ -79,7 +84,14 @@ def summarise(crash: Crash, verdict: Verdict, stored: str) -> Summary:
         listed_versions(crash.environment.versions),
         features,
         verdict.site,
+        crash.source or shlex.join(crash.command)[:_LONGEST_COMMAND],
+        _blamed_build(crash, verdict),
     )
+
+
+def _blamed_build(crash: Crash, verdict: Verdict) -> str:
+    blamed = (module for module in crash.modules if os.path.basename(module.path) == verdict.blame.module)
+    return next((module.build_id or "" for module in blamed), "")
 
 
 def file_name(crash: Crash) -> str:

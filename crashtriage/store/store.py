@@ -118,7 +118,7 @@ class Store:
 
     def find(self, prefix: str | None) -> list[Summary]:
         """The crash that a prefix names, or all the crashes of that signature, latest first."""
-        found = _latest_first(self.summaries.values()) if prefix is None else self.starting_with(prefix)
+        found = latest_first(self.summaries.values()) if prefix is None else self.starting_with(prefix)
         if not found:
             raise UserError(self._why_not_found(prefix))
         return found
@@ -134,7 +134,7 @@ class Store:
         refuse_several(prefix, [*(crash.id for crash in crashes), *signatures])
         if not signatures:
             return crashes
-        return _latest_first([*self._by_key.get(signatures[0], ()), *signed.get(signatures[0], ())])
+        return latest_first([*self._by_key.get(signatures[0], ()), *signed.get(signatures[0], ())])
 
     def _why_not_found(self, prefix: str | None) -> str:
         problems = self._index.problems
@@ -174,5 +174,11 @@ def _has_returned(crashes: list[Summary], fixed: str) -> bool:
     return any(crash.site in sites or not sites for crash in crashes if crash.time > fixed)
 
 
-def _latest_first(crashes: Iterable[Summary]) -> list[Summary]:
+def latest_sources(crashes: list[Summary], most: int) -> list[str]:
+    if len(crashes) == 1:
+        return [crashes[0].source] if crashes[0].source else []
+    return list(dict.fromkeys(crash.source for crash in latest_first(crashes) if crash.source))[:most]
+
+
+def latest_first(crashes: Iterable[Summary]) -> list[Summary]:
     return sorted(crashes, key=lambda crash: crash.stored, reverse=True)

@@ -153,7 +153,7 @@ def test_every_paste_fits_one_screen_and_the_digest():
         assert max(map(len, view.splitlines() or [""])) <= 80
         assert len(view.splitlines()) <= 24 and "\x1b" not in view
     assert re.search(
-        r"\| 3 \| `SIGSEGV in torch::jit::InterpreterStateImpl::callstack` \| torch-jit",
+        r"\| 3 \| `SIGSEGV in torch::jit::InterpreterStateImpl::callstack` \| `torch-jit`",
         crashtriage("report", "--all").stdout,
     )
     assert max(map(len, crashtriage("show", env={"COLUMNS": "30"}).stdout.splitlines())) <= 30
