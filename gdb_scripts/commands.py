@@ -8,27 +8,33 @@ import gdb
 
 from crashtriage.memory.exceptions import current_exception
 from crashtriage.memory.protocols import Unreadable
+from crashtriage.memory.python_calls import calls_of
+from crashtriage.memory.python_objects import Heap
 from crashtriage.memory.reader import attempt, first_valid
+from crashtriage.model.crash import Node
+from crashtriage.runtimes.fx.running import running_node
 from crashtriage.runtimes.pytorch import tensors
 from crashtriage.runtimes.torchscript.findings import Findings, examine
-from gdb_scripts.inferior import architecture, current_frames, new_ir, new_reader, register_value
+from gdb_scripts.inferior import GdbFrame, architecture, current_frames, new_ir, new_reader, register_value
 from gdb_scripts.views import VIEWS, segment_text
 
 _TYPES = {name.rpartition("::")[2].lower().replace("edblock", ""): name for name in VIEWS}
 _SELF_EVIDENT = ("value", "node", "graph", "segment", "tensor")  # any 16 bytes might pass for an IValue
 
 
-def _findings() -> Findings:
+def _stack() -> list[GdbFrame]:
     try:
-        frames = current_frames()
+        return current_frames()
     except gdb.error as error:
         raise gdb.GdbError("There is no stack. Load a core, or run the program until it stops.") from error
-    return examine(new_reader(), frames)
+
+
+def _thread_pointer() -> int:
+    return attempt(lambda: register_value(gdb.newest_frame(), architecture().thread_pointer), 0)
 
 
 def _exception(findings: Findings) -> str:
-    pointer = attempt(lambda: register_value(gdb.newest_frame(), architecture().thread_pointer), 0)
-    thrown = current_exception(new_reader(), pointer + architecture().dtv_offset, current_frames())
+    thrown = current_exception(new_reader(), _thread_pointer() + architecture().dtv_offset, current_frames())
     return (
         f"{thrown.type}: {thrown.message or '(its message is unreadable)'}" if thrown else "No exception is in flight."
     )
@@ -39,12 +45,28 @@ def _absent(findings: Findings, part: str) -> str:
 
 
 def _node(findings: Findings) -> str:
-    node = findings.node
-    if node is None:
-        return _absent(findings, "TorchScript node")
+    return _node_text(findings.node) if findings.node else _absent(findings, "TorchScript node")
+
+
+def _fx_node(_: str) -> str:
+    _stack()
+    try:
+        calls = calls_of(Heap(new_reader(), "python"), _thread_pointer())
+        running = running_node(calls)
+    except Unreadable:
+        return "The FX node is unreadable, or this is no Python from 3.10 to 3.14."
+    if running is None:
+        return "This thread has no current FX node."
+    return "\n  ".join([_node_text(running.node), *(f"beside {line}" for line in running.node.neighbours)])
+
+
+def _node_text(node: Node) -> str:
     details = [f"at {node.source}: {node.source_text}"] if node.source else []
+    details += [f"in module {node.module}"] if node.module else []
     details += [f"in {call}" for call in node.call_chain]
-    details += [f"{tensor.name} is {tensors.describe(tensor)}" for tensor in node.tensors]
+    for tensor in node.tensors:
+        problem = f", and {tensor.problem}" if tensor.problem else ""
+        details.append(f"{tensor.name} is {tensors.describe(tensor)}{problem}")
     return "\n  ".join([node.ir or node.kind, *details])
 
 
@@ -81,7 +103,7 @@ def _command(name: str, summary: str, answer: Callable[[str], str]) -> None:
 
 def _current(*parts: Callable[[Findings], str]) -> Callable[[str], str]:
     def answer(_: str) -> str:
-        findings = _findings()
+        findings = examine(new_reader(), _stack())
         return "\n".join(part(findings) for part in parts)
 
     return answer
@@ -90,6 +112,7 @@ def _current(*parts: Callable[[Findings], str]) -> Callable[[str], str]:
 def register() -> None:
     _command("ct-exception", "Show the C++ exception in flight on this thread.", _current(_exception))
     _command("ct-node", "Show the TorchScript node that this thread runs or converts.", _current(_node))
+    _command("ct-fx-node", "Show the FX node that this thread runs or converts.", _fx_node)
     _command("ct-segment", "Show the Torch-TensorRT segment that this thread works on.", _current(_segment))
     _command("ct-explain", "Show this thread's exception, node and segment.", _current(_exception, _node, _segment))
     _command("ct-decode", f"Decode an object: ct-decode [{'|'.join(_TYPES)}] ADDRESS", _decode)

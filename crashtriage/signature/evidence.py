@@ -35,6 +35,7 @@ class Evidence:
     lead: str | None = None  # starts the title, in place of the signal
     component: Component | None = None  # in place of the one that the stack shows
     stack_is_innocent: bool = False  # no frame is to blame, as when a GPU's fault is reported late
+    function: str | None = None  # the blamed code's true name, where its symbol is one that other code has too
     family: str | None = None  # hashed in place of the manner of the failure; "" gives all its forms one id
 
 

@@ -71,6 +71,8 @@ def _overrule_the_stack(verdict: Verdict, evidence: Evidence) -> None:
     verdict.component = evidence.component or verdict.component
     if evidence.stack_is_innocent:
         verdict.blame, verdict.features = Blame(), []
+    if evidence.function:
+        verdict.blame.function, verdict.features = evidence.function, []
     verdict.features = list(dict.fromkeys([*evidence.tokens, *verdict.features]))
     for frame in verdict.fates:
         frame.signs = frame.name in evidence.tokens

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import re
 from itertools import islice
 from typing import Iterator
 
 from crashtriage.memory.python_objects import PyObject
-from crashtriage.memory.reader import valid
+from crashtriage.memory.reader import require, valid
 from crashtriage.model.crash import FAILING_MARK
 from crashtriage.runtimes.fx.nodes import CALLS, kind_of, line_of
 from crashtriage.runtimes.fx.values import function_name
 
-_MOST_WALKED, _MOST_OPERATORS, _CONTEXT_LINES = 300, 200, 15
+_MOST_WALKED, _MOST_SEARCHED, _MOST_OPERATORS, _CONTEXT_LINES = 300, 1500, 200, 15
 
 
 def walk(start: PyObject, link: str = "_next", most: int = _MOST_WALKED) -> Iterator[PyObject]:
@@ -30,6 +31,13 @@ def operators(graph: PyObject) -> list[str]:
         return list(dict.fromkeys(kind_of(node) for node in walk(graph["_root"]) if node["op"].text() in CALLS))
     groups = [key for key, nodes in index["table"].table().items(_MOST_OPERATORS) if nodes.length()]
     return [function_name(key.item(1)) for key in groups if key.item(0).text() == "call_function"]
+
+
+def calls_to(graph: PyObject, kind: re.Pattern[str]) -> list[PyObject]:
+    """In the graph's order. Raises `Unreadable` if the graph is too large to be sure of them all."""
+    require(graph["_len"].integer() <= _MOST_SEARCHED)
+    nodes = walk(graph["_root"], most=_MOST_SEARCHED)
+    return [node for node in nodes if node["op"].text() in CALLS and kind.fullmatch(kind_of(node))]
 
 
 def listing(graph: PyObject, failing: PyObject | None) -> str:

@@ -17,7 +17,8 @@ _SHARED_SYMBOL = re.compile(r"kernel($|[.( ])")
 def evidence(crash: Crash, stack: StackReading) -> Evidence | None:
     node = crash.node
     if node and node.runtime == NodeRuntime.INDUCTOR and node.name and node.name.startswith("cpp_"):
-        return Evidence(KERNEL, [without_counter(node.name)], node.name, component=Component.TORCH_INDUCTOR)
+        tokens = [without_counter(node.name)]
+        return Evidence(KERNEL, tokens, node.name, component=Component.TORCH_INDUCTOR, function=node.name)
     if _SHARED_SYMBOL.match(stack.blame.function or "") and _HASHED_LIBRARY.fullmatch(stack.blame.module or ""):
         return Evidence(NAMELESS, [], "a kernel that Inductor generated", component=Component.TORCH_INDUCTOR)
     return None
