@@ -166,10 +166,17 @@ class Analysis:
         from crashtriage.intake.single import with_halves_joined
 
         with closing(analyse_all(self.files, self._options, self.store, self._jobs)) as results:
+            waiting: list[InputResult] = []
             for path, result in with_halves_joined(results, self.store):
                 for signed in result.crashes:
                     self._count(signed)
-                yield InputResult(path, result.crashes, result.error, result.half is not None)
+                found = InputResult(path, result.crashes, result.error, result.half is not None)
+                # A rank's story needs the other ranks' logs. To keep the order, the results after it wait too.
+                if waiting or any(signed.crash.job for signed in found.crashes):
+                    waiting.append(found)
+                else:
+                    yield found
+        yield from waiting
         self.store.refresh()
 
     def case_of(self, signed: "SignedCrash") -> "Case":

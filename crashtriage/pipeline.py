@@ -1,5 +1,6 @@
 """The one way through, for every crash, whatever it came from: sign, scrub, store, diagnose."""
 
+from dataclasses import replace
 from functools import cached_property
 
 from crashtriage.common.clock import timestamp
@@ -62,7 +63,9 @@ class Cases:
     def of(self, signed: SignedCrash, with_related: bool = True) -> Case:
         key, verdict = signed.summary.key, signed.verdict
         group = self._store.group(key)
-        case = Case(signed.crash, verdict, self._store.history(group), is_stored=signed.failure is None)
+        case = Case(
+            self._with_other_ranks(signed.crash), verdict, self._store.history(group), is_stored=signed.failure is None
+        )
         case.history.same_as = [other for other in group.keys if other != key]
         case.diagnosis = diagnose(case, self._catalogue)
         if with_related:
@@ -77,6 +80,10 @@ class Cases:
             except UserError as problem:
                 self.problems.append(str(problem))
         raise UserError(self.problems.pop())
+
+    def _with_other_ranks(self, crash: Crash) -> Crash:
+        joined = self._store.jobs.get(crash.id) if crash.job else None
+        return replace(crash, job=replace(crash.job, ranks=joined.ranks)) if crash.job and joined else crash
 
     @cached_property
     def _catalogue(self) -> Catalogue:

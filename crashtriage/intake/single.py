@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from crashtriage.common.errors import UserError
 from crashtriage.intake.pairs import Half, cpu_half, join
+from crashtriage.intake.rank_logs import add_job
 from crashtriage.model.crash import Crash
 from crashtriage.pipeline import sign_and_store
 from crashtriage.process.cores.options import CoreOptions
@@ -94,6 +95,8 @@ class Analyser:
                 )
             if not crashes and _is_binary(head):
                 raise UserError("it is neither a core nor UTF-8 text. Give a core, a log or a pasted trace.")
+            if crashes and isinstance(file.name, str):
+                add_job(crashes, file.name, os.fstat(file.fileno()).st_mtime)
             return crashes
 
     def _core(self, stream: io.BufferedReader, modified: float, options: CoreOptions) -> list[Crash] | Half:

@@ -2,6 +2,7 @@
 
 from crashtriage.common.markup import plain, shortened
 from crashtriage.common.printable import one_line
+from crashtriage.diagnosis.ranks import tell_story
 from crashtriage.model.overview import Bug, Overview
 from crashtriage.report.screen import Screen
 
@@ -35,7 +36,10 @@ def shown_sources(bug: Bug) -> tuple[list[str], str]:
 
 
 def caveats(bug: Bug) -> list[str]:
-    found = []
+    found, job = [], bug.example.crash.job
+    story = tell_story(job.ranks, job.world_size) if job else None
+    if story and story.sentence[1:] not in bug.example.diagnosis.cause.summary:
+        found.append(f"In the latest job, {story.sentence}.")
     if bug.example.verdict.signature.id is None:
         grouping = "Grouped by title only, so these may be several bugs. " if bug.count > 1 else ""
         found.append(f"{grouping}See: `crashtriage show {bug.example.crash.id[:8]}`")

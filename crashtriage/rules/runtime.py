@@ -99,6 +99,7 @@ class Runtime(Rule):
     helpers: tuple[str, ...] = ()  # patterns for the functions of an embedded library, whose caller is the component
     single_libraries: tuple[str, ...] = ()  # patterns for libraries that a process must not load two copies of
     generated_files: tuple[str, ...] = ()  # patterns for the whole path of Python code that it writes and runs
+    victim_errors: tuple[str, ...] = ()  # texts in the errors that a rank gets when another has died or stalled
     product: tuple[Product, ...] = ()
     component: tuple[ComponentRule, ...] = ()
     phase: tuple[PhaseRule, ...] = ()
@@ -120,6 +121,7 @@ PRODUCTS = _ranked(lambda runtime: runtime.product)
 TRACKERS = _ranked(lambda runtime: [runtime.tracker] if runtime.tracker else [])
 VAGUE_ERRORS = tuple(pattern for runtime in RUNTIMES.values() for pattern in runtime.vague_errors)
 HELPERS = tuple(pattern for runtime in RUNTIMES.values() for pattern in runtime.helpers)
+VICTIM_ERRORS = tuple(text for runtime in RUNTIMES.values() for text in runtime.victim_errors)
 THROWERS = tuple(pattern for runtime in RUNTIMES.values() for pattern in runtime.throwers)
 GENERATED_FILES = tuple(pattern for runtime in RUNTIMES.values() for pattern in runtime.generated_files)
 SINGLE_LIBRARIES = tuple(pattern for runtime in RUNTIMES.values() for pattern in runtime.single_libraries)

@@ -6,6 +6,7 @@ from crashtriage.common.errors import UserError
 from crashtriage.model.case import Case
 from crashtriage.model.overview import Bug, Overview, Standing
 from crashtriage.store.builds import with_other_builds
+from crashtriage.store.jobs import join_jobs, without_followers
 from crashtriage.store.records import Summary
 from crashtriage.store.store import Store, latest_first, latest_sources
 
@@ -16,6 +17,7 @@ def overview(
     store: Store, crashes: list[Summary], case_of: Callable[[list[Summary]], Case], is_new: Callable[[Summary], bool]
 ) -> Overview:
     """`case_of` gives an example of some crashes. A bug is new if `is_new` holds for all that the store has of it."""
+    crashes = without_followers(crashes, join_jobs(crashes))
     groups = sorted(_grouped(store, crashes), key=lambda group: -len(group))
     shown = [latest_first(group) for group in groups[:MOST_BUGS]]
     bugs = []

@@ -12,11 +12,22 @@ import msgspec
 from crashtriage.common.errors import UserError
 from crashtriage.model.case import Verdict
 from crashtriage.model.crash import Crash
+from crashtriage.model.job import RankState
 from crashtriage.rules.folders import runtime_files
 from crashtriage.store.errors import unreadable
 
 FORMAT = 1
 _LONGEST_COMMAND = 200
+
+
+class JobPart(msgspec.Struct, gc=False):
+    """What one record saw of a distributed job."""
+
+    key: str
+    rank: int | None  # of the record's own process
+    started: str
+    ended: str
+    ranks: list[RankState]
 
 
 class Summary(msgspec.Struct, gc=False):
@@ -33,6 +44,7 @@ class Summary(msgspec.Struct, gc=False):
     site: str = ""  # as in `Verdict`
     source: str = ""  # the file that it came from, or its command
     build: str = ""  # the build id of the blamed library
+    job: JobPart | None = None
     former: str | None = None  # the signature that its record holds, if today's rules give another
 
     @property
@@ -86,7 +98,16 @@ def summarise(crash: Crash, verdict: Verdict, stored: str) -> Summary:
         verdict.site,
         crash.source or shlex.join(crash.command)[:_LONGEST_COMMAND],
         _blamed_build(crash, verdict),
+        _job_part(crash, stored),
     )
+
+
+def _job_part(crash: Crash, stored: str) -> JobPart | None:
+    job = crash.job
+    if job is None or job.key is None:
+        return None
+    ended = max((state.time for state in job.ranks if state.time), default=crash.time or stored)
+    return JobPart(job.key, crash.process.rank, job.started or ended, ended, job.ranks)
 
 
 def _blamed_build(crash: Crash, verdict: Verdict) -> str:

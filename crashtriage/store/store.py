@@ -13,6 +13,7 @@ from crashtriage.store import records
 from crashtriage.store.access import access_of
 from crashtriage.store.files import store_home, write_atomically
 from crashtriage.store.index import Index
+from crashtriage.store.jobs import JoinedJob, join_jobs, without_followers
 from crashtriage.store.marks import Action, Marks, Subject, write_mark
 from crashtriage.store.records import Summary
 
@@ -51,11 +52,13 @@ class Store:
         self._written[name] = summary
         if summary.id not in self._names:
             self._by_key[summary.key].append(summary)
+            if summary.job:
+                vars(self).pop("jobs", None)
             self._names[summary.id], self.summaries[name] = name, summary
 
     def refresh(self) -> None:
         """Read the folders again, which also brings the index up to date."""
-        for cached in ("summaries", "_names", "_by_key", "marks"):
+        for cached in ("summaries", "_names", "_by_key", "marks", "jobs"):
             vars(self).pop(cached, None)
         self.summaries = self._index.read(self._written)
 
@@ -78,6 +81,10 @@ class Store:
     def marks(self) -> Marks:
         return Marks(self.home / "marks", self._current_key)
 
+    @cached_property
+    def jobs(self) -> dict[str, JoinedJob]:
+        return join_jobs(self.summaries.values())
+
     def _current_key(self, crash_id: str) -> str | None:
         name = self._names.get(crash_id)
         return self.summaries[name].key if name else None
@@ -98,10 +105,14 @@ class Store:
         return Group([crash for member in family for crash in self._by_key.get(member, ())], family)
 
     def groups(self) -> list[Group]:
+        """The victims of another rank's failure are left out, since that rank's record lists them."""
         joined = set(self.marks.joined())
         families = {tuple(self.marks.family(key)): key for key in joined}
         alone = [Group(crashes, [key]) for key, crashes in self._by_key.items() if key not in joined]
-        return alone + [group for key in families.values() if (group := self.group(key)).crashes]
+        groups = alone + [self.group(key) for key in families.values()]
+        for group in groups if self.jobs else ():
+            group.crashes = without_followers(group.crashes, self.jobs)
+        return [group for group in groups if group.crashes]
 
     def history(self, group: Group) -> History:
         times = [crash.time for crash in group.crashes]
@@ -118,10 +129,13 @@ class Store:
 
     def find(self, prefix: str | None) -> list[Summary]:
         """The crash that a prefix names, or all the crashes of that signature, latest first."""
-        found = latest_first(self.summaries.values()) if prefix is None else self.starting_with(prefix)
+        found = self.starting_with(prefix) if prefix is not None else self._latest()
         if not found:
             raise UserError(self._why_not_found(prefix))
         return found
+
+    def _latest(self) -> list[Summary]:
+        return latest_first(without_followers(self.summaries.values(), self.jobs))
 
     def starting_with(self, prefix: str) -> list[Summary]:
         wanted = prefix.strip().lower()
