@@ -1,7 +1,6 @@
 """What cuda-gdb prints at a fault, and the `coredump:` lines that the driver prints while it writes a GPU core."""
 
 from crashtriage.model.crash import Frame
-from crashtriage.model.enums import GpuError
 from crashtriage.runtimes.cuda.errors import error_of, signal_of
 from crashtriage.runtimes.cuda.faults import fault_in, point_at
 from crashtriage.text.patterns import lazy
@@ -17,7 +16,7 @@ _PLACE = lazy(r"\(([^\s():]+):(\d{1,9})(?: in \S+ inlined from \S+)?\)$")
 _INLINED = lazy(r" in \S+ inlined from \S+$")
 _KERNEL_MARK = "<<<"
 _STOP_FRAME = lazy(r"\s*(?:0x[0-9a-f]+ in |[\w:~]+(?:<| ?\()|void )")
-_PATIENCE = 8
+_PATIENCE, _MOST_WRAPPED = 8, 40  # lines
 
 _DUMP_EXCEPTION = lazy(r"coredump: Detected an exception of type CUDBG_EXCEPTION_\w+ \((\d{1,4})\)")
 _DUMP_LINE = lazy(r".{0,200}?coredump: +(?:#(\d+)\s+(0x[0-9a-f]+)\s+(\S.*)|- |Stack trace|SM \d)")
@@ -33,6 +32,11 @@ class _Session:
         self.frames: list[Frame] = []
         self.is_complete = False  # the last frame is the kernel
 
+    @property
+    def has_faulted(self) -> bool:
+        """As opposed to stopping at a breakpoint."""
+        return self.signal is not None or self.triggered is not None
+
     def take(self, lines: list[str], index: int) -> int | None:
         """The index of the next line to read, or None if this one says nothing of the stop."""
         line = lines[index]
@@ -40,6 +44,7 @@ class _Session:
             self.is_on_gpu = True
         elif named := _EXCEPTION.match(line):
             self.signal, self.is_on_gpu = signal_of(named[1]), True
+            self.triggered = self.triggered or ""
         elif stop := _SIGNAL.search(line, 0, 200):
             self.signal, self.is_on_gpu = stop[1], self.is_on_gpu or stop[1] != "SIGTRAP"
         elif line == "Assertion failed.":
@@ -51,13 +56,15 @@ class _Session:
         return index + 1
 
     def _take_frame(self, lines: list[str], index: int) -> int | None:
-        line = _INLINED.sub("", lines[index])
+        line = lines[index]
         numbered = FRAME_START.match(line)
         if not numbered and (self.frames or not _STOP_FRAME.match(line)):
             return None
-        found, after = read_frame(lines, index, line[numbered.end() :] if numbered else line.strip())
+        wrapped = [_INLINED.sub("", part) for part in lines[index : index + _MOST_WRAPPED]]
+        found, length = read_frame(wrapped, 0, wrapped[0][numbered.end() if numbered else 0 :].strip())
         if found is None:
             return None
+        after = index + length
         is_kernel = any(_KERNEL_MARK in part for part in lines[index:after])
         if not numbered or int(numbered[1]) == 0:
             if self.is_complete and not is_kernel and found.function != self.frames[0].function:
@@ -74,7 +81,7 @@ class _Session:
 
     def located_frames(self) -> list[Frame]:
         place = _PLACE.search(self.triggered or "")
-        function = _PLACE.sub("", self.triggered or "").strip()
+        function = _PLACE.sub("", self.triggered or "").strip(" .")
         frames = self.frames or ([frame(function)] if function or place else [])
         if place:
             point_at(frames, place[1], int(place[2]))
@@ -88,12 +95,10 @@ def _parse_session(lines: list[str], start: int) -> Passage | None:
         if after is None and index == start:
             return None
         end, index = after or end, after or index + 1
-    if not session.is_on_gpu or not (session.signal or session.triggered is not None or session.frames[1:]):
+    if not (session.is_on_gpu and session.has_faulted):
         return None
-    if session.signal is None and session.triggered is None:
-        return None  # a breakpoint
-    error: GpuError = error_of(session.signal)
-    return Passage(start, end, fault_in(error, session.located_frames(), session.signal), Trust.DEBUGGER)
+    crash = fault_in(error_of(session.signal), session.located_frames(), session.signal)
+    return Passage(start, end, crash, Trust.DEBUGGER)
 
 
 def _parse_dump(lines: list[str], start: int) -> Passage | None:

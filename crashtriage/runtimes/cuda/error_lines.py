@@ -13,8 +13,9 @@ from crashtriage.text.traces.passage import Parser, Passage
 _LONGEST = 4000
 # Loss.cu:250: nll_loss_forward: block: [0,0,0], thread: [1,0,0] Assertion `t >= 0 && t < n_classes` failed.
 _WHO_ASSERTS = lazy(r": block: \[[\d,]+\], thread: \[[\d,]+\] Assertion `?(.*?)`? failed")
-_ASSERTION_SITE = lazy(r"(?:^|(?<=[\s\]]))((?:[A-Z]:)?[^\s:\]]+|<\w+>):(\d{1,9}): (.*)")
-_NAMELESS = lazy(r"unknown|<module>|.*(?:operator ?\(\)|lambda).*")
+_ASSERTION_SITE = lazy(r"(?:^|(?<=[\s\]]))((?:[A-Z]:)?[^\s:\]]+|<[\w .]+>):(\d{1,9})(?:: (.*)|$)")
+# Windows builds print no function, and Triton prints one of several placeholders.
+_NAMELESS = lazy(r"|unknown|<module>|_call_with_frames_removed|.*(?:operator ?\(\)|lambda).*")
 # These assert in a lambda, which has no name, but each file runs it in one kernel.
 _KERNEL_OF_FILE = {
     "IndexKernel.cu": "index_elementwise_kernel",
@@ -57,12 +58,13 @@ def _parse_assertion(lines: list[str], start: int) -> Passage | None:
     if failed is None or site is None:
         return None
     file, number, expression = site[1], int(site[2]), failed[1]
-    kernel = _asserting_kernel(file, site[3], expression)
+    kernel = _asserting_kernel(file, site[3] or "", expression)
     crash = fault_in(GpuError.ASSERT, [Frame(kernel, file=file, line=number)])
+    crash.gpu = GpuFault(GpuError.ASSERT, kernel, f"{file}:{number}")
     crash.assertion = Assertion(expression, expression, file, number, kernel)
     # Every thread of the kernel prints it.
     ending, end = line[failed.start(1) :], start + 1
-    while end < len(lines) and lines[end].endswith(ending) and site[3] in lines[end]:
+    while end < len(lines) and lines[end].endswith(ending) and site[0] in lines[end]:
         end += 1
     return Passage(start, end, crash)
 

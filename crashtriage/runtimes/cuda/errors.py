@@ -1,7 +1,5 @@
 """The many names of each GPU error. The numbers and names are those of CUDA's `cudadebugger.h` and `cuda.h`."""
 
-import re
-
 from crashtriage.model.enums import GpuError
 from crashtriage.text.patterns import lazy
 
@@ -72,10 +70,13 @@ _COMMON_WORDS = ("misaligned address", "invalid program counter", "hardware stac
 _MENTIONS_CUDA = lazy(r"(?i)cuda|\bcu[A-Z]|gpu|myelin|\[TRT\]|\.cuh?\b")
 # Only the number: "Cuda failure: 700", "CUDA error 700", "Cuda Error in execute: 700" and Myelin's "Error 700 loading".
 _BY_NUMBER = lazy(
-    r"(?:(?i:cuda (?:runtime |driver )?(?:error|failure))(?: in \w+| code)?:? ?[=(]? ?|Myelin \(.{0,120}?\bError )"
+    r"(?:(?i:cuda (?:runtime |driver )?(?:error|failure))(?: in \w+| code)?:? ?[=(]? ?"
+    r"|Myelin \(.{0,120}?(?:\bError |failed \())"
     r"(\d{3})\b"
 )
-NUMBERED_HINTS = tuple(f"{lead}{number}" for number in _LATE_ERRORS for lead in (": ", "rror ", "ure ", "rror ("))
+NUMBERED_HINTS = tuple(
+    f"{lead}{number}" for number in _LATE_ERRORS for lead in (": ", "rror ", "ure ", "rror (", "failed (")
+)
 
 
 def signal_of(words: str) -> str | None:
@@ -101,6 +102,6 @@ def late_error_in(message: str) -> GpuError | None:
     for spelling, error in LATE_SPELLINGS.items():
         if spelling in message and (spelling not in _COMMON_WORDS or _MENTIONS_CUDA.search(message)):
             return error
-    numbered: re.Match[str] | None = _BY_NUMBER.search(message)
+    numbered = _BY_NUMBER.search(message)
     known = _LATE_ERRORS.get(int(numbered[1])) if numbered else None
     return known[0] if known else None

@@ -20,11 +20,9 @@ def is_generated(path: str) -> bool:
     return _GENERATED_FILE.fullmatch(os.path.basename(path)) is not None
 
 
-def fault_in(
-    error: GpuError | None, frames: list[Frame], signal: str | None = None, kernel: str | None = None
-) -> Crash:
-    """`frames` are the GPU's, from the faulting line outwards. The last is the kernel, unless `kernel` names it."""
-    function = kernel or (frames[-1].function if frames else None)
+def fault_in(error: GpuError | None, frames: list[Frame], signal: str | None = None) -> Crash:
+    """`frames` are the GPU's, from the faulting line outwards. The last is the kernel."""
+    function = frames[-1].function if frames else None
     name = kernel_name(function) if function else None
     source = next((f"{frame.file}:{frame.line}" for frame in frames if frame.file and frame.line), None)
     gpu = GpuFault(error, name, source)
@@ -59,7 +57,7 @@ def add_fault(crash: Crash, fault: Crash) -> None:
     if is_located(fault) and not is_located(crash):
         _set_cpu_frames_aside(crash)
         crash.assertion = None
-    if _is_closer_to_the_fault(fault, crash):
+    if _closeness(fault) > _closeness(crash):
         launched_at = crash.gpu.launched_at if crash.gpu else None
         crash.gpu, theirs = replace(theirs, launched_at=launched_at), crash.gpu or GpuFault()
         crash.frames = fault.frames if is_located(fault) else crash.frames
@@ -71,20 +69,28 @@ def add_fault(crash: Crash, fault: Crash) -> None:
         crash.signal = fault.signal
     if is_located(fault):
         _add_details(crash, fault)
+    set_bystander_aside(crash)
+
+
+def set_bystander_aside(crash: Crash) -> None:
+    """Python frames stay beneath the kernel's only if they launched it."""
+    if not (crash.gpu and is_located(crash)) or crash.gpu.launched_at or not crash.python_frames:
+        return
+    if not any(thread.python_frames for thread in crash.other_threads[:1]):
+        crash.other_threads.insert(0, Thread(python_frames=crash.python_frames))
+    crash.python_frames = []
 
 
 def _add_details(crash: Crash, fault: Crash) -> None:
     crash.assertion = crash.assertion or fault.assertion
-    if crash.gpu and crash.assertion and crash.assertion.file:
-        crash.gpu.source = f"{crash.assertion.file}:{crash.assertion.line}"
-    if crash.node and fault.node:
+    failed = crash.assertion
+    # An assertion knows its own line best, unless Triton gave it a placeholder: unknown:0, or <frozen importlib>:883.
+    if crash.gpu and failed and failed.file and failed.line and not failed.file.startswith("<"):
+        crash.gpu.source = f"{failed.file}:{failed.line}"
+    if crash.node and fault.node and crash.node.runtime == fault.node.runtime:
         fill_gaps(crash.node, fault.node)
     crash.node = crash.node or fault.node
     fill_gaps(crash.fault, fault.fault)
-
-
-def _is_closer_to_the_fault(fault: Crash, crash: Crash) -> bool:
-    return _closeness(fault) > _closeness(crash)
 
 
 def _closeness(crash: Crash) -> tuple[bool, bool, bool, bool]:

@@ -3,7 +3,7 @@
 from crashtriage.model.crash import Crash, GpuFault
 from crashtriage.model.enums import GpuError, Kind
 from crashtriage.runtimes.cuda.errors import late_error_in
-from crashtriage.runtimes.cuda.faults import add_fault, is_located
+from crashtriage.runtimes.cuda.faults import add_fault, is_located, set_bystander_aside
 from crashtriage.signature.stackless import failure_text
 from crashtriage.text.merge import fill_gaps
 from crashtriage.text.traces.passage import Passage
@@ -12,25 +12,22 @@ _NEARBY = 40  # lines
 
 
 def gather(passages: list[Passage], lines: list[str]) -> list[Passage]:
-    for passage in passages:
-        _mark_late_error(passage.crash)
     kept: list[Passage] = []
     by_place: dict[object, Passage] = {}
     last: Passage | None = None
     for passage in passages:
-        fault = by_place.get(_place(passage.crash))
-        if fault is None and last and _belongs(last, passage):
-            fault = last
+        _mark_late_error(passage.crash)
+        place = _place(passage.crash)
+        fault = by_place.get(place) or (last if last and _belongs(last, passage) else None)
         if fault:
-            place = _place(passage.crash)
             _absorb(fault, passage, may_grow=fault is last)
-            by_place |= {key: fault for key in (place, _place(fault.crash)) if key}
-            continue
-        if passage.crash.gpu:
-            last = passage
-            by_place |= {key: passage for key in [_place(passage.crash)] if key}
-            _take_enclosing(passage, kept)
-        kept.append(passage)
+        else:
+            if passage.crash.gpu:
+                last = passage
+                _take_enclosing(passage, kept)
+            kept.append(passage)
+        if place:
+            by_place[place] = fault or passage
     return kept
 
 
@@ -93,8 +90,9 @@ def _absorb(fault: Passage, passage: Passage, may_grow: bool) -> None:
         known.frames = known.frames or new.frames
     if new.signal != "SIGKILL":
         known.signal = known.signal or new.signal
-    if new.gpu or not passage.epilogue:
+    if not (known.other_threads or (passage.epilogue and not new.gpu)):
         known.python_frames = known.python_frames or new.python_frames
+        set_bystander_aside(known)
     fill_gaps(known.process, new.process)
 
 

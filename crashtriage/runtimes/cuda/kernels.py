@@ -30,8 +30,10 @@ _BUILD_NAMESPACES = lazy(r"(?:_GLOBAL__N_\w*|<unnamed>|\{anonymous\}|\(anonymous
 _MYELIN = lazy(r"__myl_(?:bb\d+_\d+_)?([A-Za-z0-9]+)")
 _MYELIN_OPERATOR = lazy(r"[A-Z][a-z0-9]*")
 # What a rebuild changes at the end of a generated name: a hash, a counter, or old Triton's _0d1d2de for its arguments.
-_HASH = lazy(r"_0x[0-9a-f]{8,}\w*$|_0d?(?:\d+[dec]{0,2})*(?<=[dec\d])(?<!_0)(?<!_0d)$")
+_HASH = lazy(r"_0x[0-9a-f]{8,}\w*$|_0d1[\ddec]*$")
 _GENERATED_COUNTER = lazy(r"^(triton_\w+?)_\d+$|^(__myl_)bb\d+_\d+_")
+# Older Inductor calls all its kernels triton_, and every `torch._assert_async` runs one kernel.
+_SHARED_NAMES = ("triton_", "triton", "kernel", f"{ATEN}_assert_async_cuda_kernel")
 _COMPONENTS = {
     "__myl_": Component.MYELIN,
     "triton_": Component.TORCH_INDUCTOR,
@@ -65,8 +67,8 @@ def _functor(arguments: str) -> str | None:
 
 
 def is_ambiguous(kernel: str) -> bool:
-    """Unrelated kernels have this very name. Older Inductor calls all of its own `triton_`."""
-    return bool(_GENERIC.fullmatch(kernel)) or lasting_name(kernel) in ("triton_", "triton", "kernel")
+    """Unrelated kernels have this very name."""
+    return bool(_GENERIC.fullmatch(kernel)) or lasting_name(kernel) in _SHARED_NAMES
 
 
 def lasting_name(kernel: str) -> str:

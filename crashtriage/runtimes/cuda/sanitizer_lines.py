@@ -3,8 +3,9 @@
 from crashtriage.model.crash import Crash, Frame, PythonFrame
 from crashtriage.model.enums import GpuError, Kind
 from crashtriage.runtimes.cuda.faults import fault_in, launching_line
+from crashtriage.signature.names import LONGEST_NAME
 from crashtriage.text.patterns import first_match, lazy
-from crashtriage.text.traces.passage import Parser, Passage, Trust, frame, hexadecimal, run_of
+from crashtriage.text.traces.passage import Parser, Passage, Trust, frame, hexadecimal
 
 _HEADINGS = {
     "invalid __": GpuError.ILLEGAL_ACCESS,
@@ -47,8 +48,7 @@ def _parse(lines: list[str], start: int) -> Passage | None:
     heading = _HEADING.match(lines[start])
     if heading is None:
         return None
-    details = [row[1] for _, row in run_of(lines, start + 1, _DETAIL, patience=0)]
-    end = start + 1 + len(details)
+    details, end = _details(lines, start + 1)
     error = next((error for words, error in _HEADINGS.items() if heading[1].lower().startswith(words)), None)
     if error is None:
         # Its host frames must not be taken for a crash's.
@@ -63,6 +63,25 @@ def _parse(lines: list[str], start: int) -> Passage | None:
         callers = (row for row in crash.python_frames if not _LAUNCHER_FILE.fullmatch(row.file))
         crash.gpu.launched_at = launching_line(callers)
     return Passage(start, end, crash, Trust.DEBUGGER)
+
+
+def _details(lines: list[str], start: int) -> tuple[list[str], int]:
+    """The indented lines of one report, and the index of the line after them."""
+    details: list[str] = []
+    for index in range(start, len(lines)):
+        line = lines[index]
+        if detail := _DETAIL.match(line):
+            details.append(detail[1])
+        elif details and line and "=====" not in line and _is_cut(details[-1]):
+            details[-1] += line
+        else:
+            return details, index
+    return details, len(lines)
+
+
+def _is_cut(detail: str) -> bool:
+    """A long kernel name may have been wrapped anywhere."""
+    return len(detail) < LONGEST_NAME and detail.count("<") > detail.count(">") and "Host Frame" not in detail
 
 
 def _device_frames(details: list[str]) -> list[Frame]:

@@ -1,6 +1,6 @@
 """A GPU fault is signed by its kernel. The CPU's stack shows only who noticed it."""
 
-import os
+import ntpath
 
 from crashtriage.model.crash import Assertion, Crash, GpuFault
 from crashtriage.model.enums import Component, GpuError, Kind
@@ -18,6 +18,7 @@ _AMBIGUOUS = Scheme(b"", "many kernels have this name")
 _FAULT, _ASSERTS = "", "deliberate"
 # Every operator that these kernels serve fails the same assertion, whose text does not name the operator.
 _SHARED_CHECKS = ("at::native::index_elementwise_kernel", "at::native::_scatter_gather_elementwise_kernel")
+_INDUCTORS_CHECK = lazy(r"index out of bounds: .*tmp\d")
 # Inductor numbers its variables: tmp4, ks0.
 _VARIABLE_NUMBER = lazy(r"(?<=tmp)\d+|(?<=ks)\d+|\s+")
 
@@ -26,13 +27,10 @@ def evidence(crash: Crash, stack: StackReading) -> Evidence | None:
     gpu = crash.gpu
     if gpu is None:
         return None
-    if gpu.kernel:
-        found = _by_kernel(gpu, gpu.kernel)
-    elif crash.assertion and gpu.source:
+    found = _by_kernel(gpu, gpu.kernel) if gpu.kernel else Evidence(_LATE, [], "kernel unknown", stack_is_innocent=True)
+    if not found.tokens and crash.assertion and gpu.source:
         found = _by_assertion(crash.assertion)
-    else:
-        found = Evidence(_LATE, [], "kernel unknown", stack_is_innocent=True)
-    found.component = _component(gpu)
+    found.component = _component(crash, gpu)
     if crash.kind != Kind.HANG:
         found.lead = f"GPU {gpu.error or 'fault'}"
         found.family = _ASSERTS if gpu.error is GpuError.ASSERT else _FAULT
@@ -49,15 +47,17 @@ def _by_kernel(gpu: GpuFault, kernel: str) -> Evidence:
 
 
 def _by_assertion(failed: Assertion) -> Evidence:
-    file = "" if is_generated(failed.file or "") else os.path.basename(failed.file or "")
     expression = failed.expression or ""
+    file = ntpath.basename(failed.file or "")  # it splits at either kind of slash
+    if is_generated(file) or _INDUCTORS_CHECK.match(expression):
+        file = ""
     return Evidence(ASSERTION, [file, _VARIABLE_NUMBER.sub("", expression)], expression, stack_is_innocent=True)
 
 
-def _component(gpu: GpuFault) -> Component:
+def _component(crash: Crash, gpu: GpuFault) -> Component:
     file = (gpu.source or "").rpartition(":")[0]
-    if is_generated(file):
+    if is_generated(file) or (crash.assertion and _INDUCTORS_CHECK.match(crash.assertion.text)):
         return Component.TORCH_INDUCTOR
-    if "/ATen/" in file:
+    if "ATen" in file:
         return Component.TORCH
     return component_of(gpu.kernel or "") or Component.CUDA

@@ -98,6 +98,38 @@ def test_a_name_that_many_kernels_share_gives_no_id(kernel):
     assert case.crash.gpu.kernel == kernel and case.verdict.signature.id is None
 
 
+@pytest.mark.parametrize(
+    ("site", "expression", "kernel", "component"),
+    [
+        (r"C:\b\ATen\native\cuda\IndexKernel.cu:92", '"index out of bounds"', "index_elementwise_kernel", "torch"),
+        ("unknown:0: unknown", "index out of bounds: 0 <= tmp4 < 9", None, "torch-inductor"),
+        ("<frozen importlib>:883: _call_with_frames_removed", "index out of bounds: tmp1 < 9", None, "torch-inductor"),
+    ],
+)
+def test_assertions_that_name_no_function(site, expression, kernel, component):
+    case = one(f"{site}: block: [0,0,0], thread: [1,0,0] Assertion `{expression}` failed.")
+    assert case.crash.gpu.kernel == (kernel and f"at::native::{kernel}")
+    assert case.verdict.component == component and case.verdict.signature.id
+
+
+def test_the_users_own_asynchronous_checks_do_not_merge():
+    line = (
+        "ATen/native/cuda/TensorCompare.cu:1: _assert_async_cuda_kernel: block: [0], thread: [0] Assertion `{}` failed."
+    )
+    assert len({one(line.format(check)).verdict.signature.id for check in ("no NaN", "mask is empty")} - {None}) == 2
+
+
+def test_a_wrapped_kernel_name():
+    whole = text_of("callee-sanitizer.log")
+    assert one(whole.replace("blur<fl", "blur<fl\n")).crash.gpu == one(whole).crash.gpu
+
+
+def test_an_error_known_only_by_its_number():
+    line = "[E] [runner.cpp::execute::718] Error Code 1: Myelin (Final synchronize failed ({}))"
+    assert one(line.format(700)).crash.gpu.error == "illegal memory access"
+    assert one(line.format(701)).crash.gpu is None
+
+
 def test_the_sanitizer_gives_the_launching_line():
     assert one(text_of("kernel_fault-sanitizer.log")).crash.gpu.launched_at == "kernel_fault.py:15"
     assert one(text_of("inductor_fault-sanitizer.log")).crash.gpu.launched_at == "inductor_fault.py:6"
@@ -145,5 +177,7 @@ def test_the_views_keep_the_cause_apart_from_the_line_that_noticed():
     view = crashtriage("analyze", EXAMPLES / "gpu-kernel_fault.log").stdout
     assert view.startswith("GPU fault: illegal memory access in an earlier kernel")
     assert "Noticed at   kernel_fault.py:18" in view and "Called from" not in view
+    view = crashtriage("analyze", EXAMPLES / "gpu-device_assert.log").stdout
+    assert view.count("device_assert.py:8") == 1 and "Noticed at   device_assert.py:8" in view
     text = issue_text(one(text_of("kernel_fault-sanitizer.log")))
     assert "in kernel `scatter_rows`" in text and "**Launched at:** `kernel_fault.py:15`" in text
