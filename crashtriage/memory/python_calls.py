@@ -12,6 +12,7 @@ from crashtriage.memory.reader import require
 _MOST_THREADS, _MOST_CALLS, _MOST_VARIABLES_SEARCHED = 4096, 300, 2000
 _THREAD_NEXT = 8
 _THREAD_RECORD = 4096  # the thread pointer is at the start of the record that `pthread_self` gives, or just past it
+_BYTECODE_COPY = 72  # a frame's tlbc_index
 _REFERENCE_TAG = 3  # from 3.14, a frame keeps flags in the low bits of its references
 _PUBLISHED_FIRST_INTERPRETER, _PUBLISHED_FIRST_THREAD = 40, 72  # in _Py_DebugOffsets, from 3.13
 
@@ -57,11 +58,18 @@ class Call:
         if heap.minor == 10:
             (instruction,) = heap.reader.unpack("i", place)
         else:
-            # The bytecode follows the code object's fixed part.
-            instruction = (heap.reader.word(place) - self.code.address - self.code.type.size) // 2
+            instruction = (heap.reader.word(place) - self._bytecode()) // 2
             require(0 <= instruction < self.code.field(0))
         table = self.code["co_linetable"].content()
         return self.code.number_member("co_firstlineno", "i") + lines_before(table, instruction, heap.minor)
+
+    def _bytecode(self) -> int:
+        """It follows the code object's fixed part. Without the GIL, that part ends with a list of threads' copies."""
+        reader, end = self.heap.reader, self.code.address + self.code.type.size
+        if not self.heap.is_free_threaded or self.heap.minor < 14:
+            return end
+        (copy,) = reader.unpack("i", self._frame + _BYTECODE_COPY)
+        return reader.word(reader.word(end - 8) + 8 + 8 * copy)
 
     def globals(self) -> Table:
         return self.heap.at(self.heap.reader.word(self._frame + self._layout.globals)).table()
