@@ -263,6 +263,7 @@ class Crash:
     thread_id: int | None = None
     thread_name: str | None = None
     frames: list[Frame] = field(default_factory=list)
+    missing_frames: int = 0  # above `frames`, in a paste that starts in the middle of a trace
     python_frames: list[PythonFrame] = field(default_factory=list)
     other_threads: list[Thread] = field(default_factory=list)
     registers: dict[str, int] = field(default_factory=dict)

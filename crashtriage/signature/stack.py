@@ -15,6 +15,7 @@ from crashtriage.signature.names import Name
 
 _NAMED_DEPTH, _STRIPPED_DEPTH = 2, 5
 _FEWEST_WEAK = 3
+_DEEPEST_MACHINERY = 12  # a paste that starts below this frame has lost the crash itself, not just raise and abort
 _RECURSION, _DEEP_RECURSION, _RECURSION_REACH = 4, 1000, 12
 _COUNTING = (FrameAction.COUNT, FrameAction.KERNEL, FrameAction.ANCHOR)
 _BOUNDARIES = (FrameAction.BOUNDARY, FrameAction.LOOP)
@@ -48,6 +49,10 @@ def read_stack(crash: Crash) -> StackReading:
     reading.features = list(dict.fromkeys(filter(None, (entry.token for entry in counting))))
     signers = {entry.index for entry in signing}
     reading.fates = [_frame_verdict(entry, entry.index in signers) for entry in rated]
+    if crash.missing_frames >= _DEEPEST_MACHINERY:
+        reading.tokens, reading.blame = [], Blame()
+        for frame in reading.fates:
+            frame.signs = False
     return reading
 
 

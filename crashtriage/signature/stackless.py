@@ -19,6 +19,7 @@ _INSTALLED = re.compile(
     r"[/\\](?:site|dist)-packages[/\\]|[/\\]lib(?:64)?[/\\]python[\d.]+t?[/\\]|^<frozen"
     r"|/(?=(?:torch|torch_tensorrt)/(?:\w+/)*_\w*\.py)"
 )
+_FOLDERS = re.compile(r"(?<![^\s(\[])[^\s(\[]*[/\\](?=[\w.+-]+\.(?:cc|cpp|h|hpp|cu|so)\b)")
 _SPACES_AND_VALUES = re.compile(r"\s+|\([^()]* vs\. .*")  # glog ends a failed check with "(3 vs. 4)"
 _CALL_PLUMBING = ("_call_impl", "_wrapped_call_impl", "<listcomp>", "<dictcomp>", "<setcomp>", "import_module")
 _PYTHON_DEPTH = 3
@@ -35,10 +36,20 @@ def failure_text(crash: Crash) -> str:
     return f"{thrown} {crash.assertion.text if crash.assertion else ''}"
 
 
+def headline(message: str) -> str:
+    """Its first line, without the folders that would fill a title."""
+    return _FOLDERS.sub("", message.partition("\n")[0][:500])
+
+
+def is_thrown(crash: Crash) -> bool:
+    """False if a fault struck after the error, which may then have nothing to do with it."""
+    return crash.kind != Kind.CRASH or crash.signal in (None, "SIGABRT")
+
+
 def is_vague(crash: Crash) -> bool:
     """True of an error that only says that something else failed, as unrelated bugs all do."""
     thrown = crash.exception
-    if thrown is None or (crash.kind == Kind.CRASH and crash.signal not in (None, "SIGABRT")):
+    if thrown is None or not is_thrown(crash):
         return False
     first_line = (thrown.message or "").partition("\n")[0][:500]
     return any_of(VAGUE_ERRORS).search(f"{thrown.type}: {first_line}") is not None
@@ -66,8 +77,8 @@ def assertion_evidence(crash: Crash) -> Evidence | None:
     file = os.path.basename(failed.file or "")
     function = normalise(failed.function or "").base.partition("::__lambda")[0]
     expression = failed.expression or ""
-    title = expression or "assertion"
-    if "Error (" in expression:
+    title = headline(expression) or "assertion"
+    if "Error (" in expression or " is false" in expression:
         expression = generalised(expression)
     tokens = [file, function, _SPACES_AND_VALUES.sub("", expression)]
     return Evidence(ASSERTION, tokens, f"{title} in {file}" if file else title)
@@ -77,11 +88,11 @@ def _exception(crash: Crash) -> Evidence | None:
     thrown = crash.exception
     if thrown is None or not thrown.message or thrown.message in (thrown.type, "std::exception"):
         return None
-    if crash.kind == Kind.CRASH and crash.signal not in (None, "SIGABRT"):
+    if not is_thrown(crash):
         return None
     node = crash.node
     place = [node.kind] if node and not node.suspected else [_python_token(frame) for frame in crash.python_frames[:1]]
-    return Evidence(ERROR, [generalised(thrown.message), thrown.type or "", *place], thrown.message.partition("\n")[0])
+    return Evidence(ERROR, [generalised(thrown.message), thrown.type or "", *place], headline(thrown.message))
 
 
 def _layers(crash: Crash) -> Evidence | None:

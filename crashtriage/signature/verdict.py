@@ -11,7 +11,7 @@ from crashtriage.signature.evidence import NATIVE_FRAMES, Evidence, signature_id
 from crashtriage.signature.kernels import OPERATOR_PREFIX
 from crashtriage.signature.names import module_stem
 from crashtriage.signature.stack import StackReading, read_stack
-from crashtriage.signature.stackless import all_evidence, user_frame
+from crashtriage.signature.stackless import all_evidence, headline, is_thrown, user_frame
 
 _LONGEST_TITLE = 100
 _MOST_FEATURES, _LONGEST_FEATURE = 16, 200
@@ -58,13 +58,24 @@ def _runtimes_evidence(crash: Crash, stack: StackReading) -> Evidence | None:
 
 
 def _native_evidence(crash: Crash, stack: StackReading) -> Evidence | None:
-    # Where a stripped library threw, the failed check outlasts the addresses.
-    if not stack.tokens or (crash.kind == Kind.EXCEPTION and crash.assertion and not stack.blame.function):
+    if not stack.tokens or _check_is_the_site(crash, stack):
         return None
+    thrown = crash.exception
+    if thrown and thrown.message and is_thrown(crash) and (crash.kind == Kind.EXCEPTION or not stack.blame.function):
+        return Evidence(NATIVE_FRAMES._replace(joint=": "), stack.tokens, headline(thrown.message))
     title = _where(stack)
     if stack.tokens[-1].startswith(OPERATOR_PREFIX):
         title += f" ({stack.tokens[-1]})"
     return Evidence(NATIVE_FRAMES, stack.tokens, title)
+
+
+def _check_is_the_site(crash: Crash, stack: StackReading) -> bool:
+    """A failed check that was thrown has one id, whether or not its stack is printed or has names."""
+    if crash.assertion is None or not is_thrown(crash):
+        return False
+    if crash.kind == Kind.EXCEPTION and not stack.blame.function:
+        return True
+    return crash.assertion.text in ((crash.exception and crash.exception.message) or "")
 
 
 def _overrule_the_stack(verdict: Verdict, evidence: Evidence) -> None:
@@ -101,8 +112,7 @@ def _thin_title(crash: Crash, stack: StackReading, phase: Phase | None) -> str:
     if crash.out_of_memory:
         title += ", out of memory"
     if crash.exception and crash.exception.message and not stack.blame.function:
-        joint = ": " if crash.kind == Kind.EXCEPTION or crash.signal in (None, "SIGABRT") else " after "
-        title += joint + crash.exception.message.partition("\n")[0]
+        title += (": " if is_thrown(crash) else " after ") + headline(crash.exception.message)
     elif stack.blame.function or stack.blame.module:
         title += f" in {_where(stack)}"
     elif phase:

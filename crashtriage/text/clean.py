@@ -27,7 +27,7 @@ _LOOKALIKES = {
 }
 _PAGER = lazy(r"-{2,3}Type <\w+> [^\n]{0,80}?(?:paging|quit)-{2,3}(?:[cq]$)?", re.MULTILINE)
 _TAGS = lazy(r"</?(?:details|summary|pre|code|p|blockquote)>|<br ?/?>")
-_MARKDOWN_ESCAPE = lazy(r"\\([_*#<>\[\]`~])")
+_MARKDOWN_ESCAPE = lazy(r"\b[A-Z]:\\\S+|\\([_*#<>\[\]`~])")  # but not in a Windows path
 _AUTOLINK = lazy(r"^(\s*(?:frame )?)[\w.-]{1,100}/[\w.-]{1,100}(?=#\d)")
 _TIME = r"\d\d:\d\d:\d\d(?:[.,]\d+)?"
 _PREFIX = lazy(
@@ -39,6 +39,8 @@ _PREFIX = lazy(
     | \w{{3}}\ +\d+\ {_TIME}\ (?:[\w.-]+\ [\w.@-]+(?:\[\d+\])?:(?:\ |$))?  # syslog
     | \[?[IWEF]\d{{4}}\ {_TIME}\ +\d+\ [\w./-]+:\d+\]\ (?=\ *(?:@|\*|PC:))  # glog, around a trace
     | \[[\d-]+\ {_TIME}\ [IWEF]\ \d+\ \d+\]\ [\w.]+:\d+:\ | \#\d+\ \d+\.\d+(?:\ |$)  # Ray, BuildKit
+    | ERROR\ \d\d-\d\d\ {_TIME}\ \[?[\w./-]+\.py:\d+\](?:\ |$)  # vLLM
+    | E\d{{4}}\ {_TIME}\ +\d+\ [\w./-]+\.py:\d+\](?:\ \[\d+/[\d_]+\])?(?:\ |$)  # torch's loggers
     | (?P<label>
         \[(?:rank|default)\d+\]:\ ? | \[\d+,\d+\]<std\w+>:\ ? | \d{{1,4}}:\ (?!\S*tvm::) # torchrun, mpirun, srun
       | \([\w.:\ ]{{0,80}}pid=\d+[^()]{{0,80}}\)(?:\ |$) | \[pod/[\w./-]+\]\ #
@@ -55,6 +57,7 @@ _LINE_START = lazy(
     r"|```|Segmentation|Aborted|Killed"
     r"|[\^~]+$|[\w.]+Error\b|&&&&|/\S+\(|\d+ +0x|==\d+==|\w+ = |\*\*\*)"
 )
+_MILD_LEVEL = lazy(r"\b(?:[WIV]\d{4}|WARNING|DEBUG)\b")
 _NARROWEST_TERMINAL = 40
 
 
@@ -102,7 +105,7 @@ def _without_markup(text: str) -> str:
     if "&gt;" in text or "&lt;" in text or "&quot;" in text or "&amp;" in text:
         text = html.unescape(text)
     if "\\_" in text or "\\#" in text:
-        text = _MARKDOWN_ESCAPE.sub(r"\1", text)
+        text = _MARKDOWN_ESCAPE.sub(lambda match: match[1] or match[0], text)
     return text
 
 
@@ -149,7 +152,9 @@ def _unquoted(line: str) -> str:
         return bare.strip("`") if " " in bare.strip("` ") else ""
     if bare[0] in "\"'" and bare.removesuffix(",").endswith(bare[0]) and not re.match(r'"[^"]*": ', bare):
         return bare.removesuffix(",")[1:-1].removesuffix("\\n").replace('\\"', '"')
-    return line.rstrip("`").removeprefix("`") if bare[0] == "`" or bare.count("`") in (1, 3) else line
+    if bare[0] == "`":
+        return bare.strip("`").rstrip()
+    return line.rstrip("`").rstrip() if bare.count("`") in (1, 3) else line
 
 
 def _without_prefixes(lines: list[str]) -> list[tuple[str, str]]:
@@ -198,6 +203,9 @@ def _without_unknown_prefix(lines: list[str]) -> list[str]:
         " +".join(re.sub(r"\d+", r"\\d{1,20}", re.escape(word)) for word in prefix.split()) + "(?: |$)"
     )
     matches = [pattern.match(line.lstrip()) for line in lines]
-    if sum(map(bool, matches)) < 3:
+    prefixed = [index for index, match in enumerate(matches) if match]
+    if len(prefixed) < 3:
         return lines
+    if _MILD_LEVEL.search(prefix) and anchor[0].startswith("Traceback") and sum(map(bool, lines[prefixed[-1] :])) > 2:
+        return lines  # the program only warned of this error, and went on
     return [line.lstrip()[match.end() :] if match else line for line, match in zip(lines, matches, strict=True)]

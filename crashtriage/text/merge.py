@@ -35,6 +35,8 @@ class Event:
         self._merge_errors(passage, is_inside)
         if known.frames and new.frames:
             self._merge_stacks(passage)
+        elif new.frames:
+            known.missing_frames = new.missing_frames
         self.trust = max(self.trust, passage.trust)
         self.is_only_logged = self.is_only_logged and passage.is_logged
         self.takes_the_rest = self.takes_the_rest or passage.is_final
@@ -72,7 +74,7 @@ class Event:
         if self.takes_the_rest and passage.trust <= max(self.trust, Trust.THROW_SITE):
             return
         if (passage.trust, _named(new.frames)) > (self.trust, _named(known.frames)):
-            known.frames, new.frames = new.frames, known.frames
+            known.frames, new.frames, known.missing_frames = new.frames, known.frames, new.missing_frames
         modules = {page_offset(frame): frame.module for frame in new.frames if page_offset(frame) is not None}
         for frame in known.frames:
             frame.module = frame.module or modules.get(page_offset(frame))

@@ -76,6 +76,8 @@ def _with_their_logs(events: list[Event], lines: Lines, logged: set[str]) -> lis
         if crash.process.rank is None:
             crash.process.rank = lines.ranks.get(event.start)
         add_signal_from_frames(crash)
+        if crash.missing_frames > 1:
+            crash.notes.append(f"This trace starts at frame {crash.missing_frames}. Paste it from its first frame.")
         _amend(
             crash, Surroundings(lines[start : event.start], lines[event.start : event.end], lines[event.end : limit])
         )

@@ -12,6 +12,7 @@ import re
 
 from crashtriage.model.crash import Activity, Assertion, Crash, Node, Thrown
 from crashtriage.model.enums import Component, Kind, NodeRuntime, Phase
+from crashtriage.runtimes.tensorrt.errors import message_in, site_in
 from crashtriage.text.patterns import lazy
 from crashtriage.text.traces.passage import LONGEST_MESSAGE, Parser, Passage, Trust
 
@@ -62,7 +63,8 @@ def _finish(lines: list[str], start: int, index: int, site: re.Match[str], node:
         # The real reason is on the next line.
         node = node or Node("node", name=invalid[1], runtime=NodeRuntime.ONNX)
         detail = lines[end].strip() if end < len(lines) and not lines[end].startswith(("[E]", "[TRT]")) else ""
-        return _passage(start, end + bool(detail), f"{detail}\n{reason}".strip(), None, node)
+        message = f"{message_in(detail) or detail}\n{reason}".strip()
+        return _passage(start, end + bool(detail), message, site_in(detail), node)
     expression = reason.removeprefix("Assertion failed: ")
     return _passage(start, end, reason, Assertion(reason, expression, site[1], int(site[2]), site[3]), node)
 

@@ -4,7 +4,7 @@ from crashtriage.model.crash import Crash
 from crashtriage.model.enums import Kind, NodeRuntime
 from crashtriage.signature.evidence import ERROR, Evidence
 from crashtriage.signature.stack import StackReading
-from crashtriage.signature.stackless import assertion_evidence, generalised, is_vague
+from crashtriage.signature.stackless import assertion_evidence, generalised, headline, is_thrown, is_vague
 from crashtriage.text.patterns import lazy
 
 _TYPES = ("TensorRT error", "ONNX parser error")
@@ -22,22 +22,31 @@ def evidence(crash: Crash, stack: StackReading) -> Evidence | None:
     if thrown is None or not thrown.message or thrown.type not in _TYPES or crash.gpu:
         return None
     # A crash with a stack or an assertion of its own is a bug, whatever error came before it.
-    if stack.tokens or (crash.kind != Kind.EXCEPTION and crash.signal not in (None, "SIGABRT")):
+    if stack.tokens or not is_thrown(crash):
         return None
     first_line = thrown.message.partition("\n")[0]
     asserted = assertion_evidence(crash)
     if crash.assertion and crash.kind == Kind.CRASH and first_line not in crash.assertion.text:
         return None
-    title = _PREAMBLE.sub("", first_line, count=1).removesuffix(")").strip() or first_line
+    title = _title(first_line)
     if is_vague(crash):
         return Evidence(ERROR._replace(words="too little to tell this bug from others"), [], title)
     found = asserted or Evidence(ERROR, [generalised(first_line), thrown.type or ""], "")
     found.title = title
+    if asserted:  # on Windows, the function comes with its namespaces
+        found.tokens[1] = found.tokens[1].rpartition("::")[2]
     if _NO_IMPLEMENTATION in first_line:
         found.tokens += _why_no_implementation(crash)
     elif crash.node and crash.node.runtime != NodeRuntime.TENSORRT:
         found.tokens.append(crash.node.kind)
     return found
+
+
+def _title(error: str) -> str:
+    words = _PREAMBLE.sub("", error, count=1)
+    if words.count(")") > words.count("("):
+        words = words.rpartition(")")[0]
+    return headline(words.strip() or error)
 
 
 def _why_no_implementation(crash: Crash) -> list[str]:

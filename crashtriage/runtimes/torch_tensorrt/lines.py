@@ -1,7 +1,7 @@
 """Torch-TensorRT in text: the node being converted, the settings of a compile, and a segment that gdb printed."""
 
 from crashtriage.model.crash import Crash, Layer, Node
-from crashtriage.model.enums import NodeRuntime, Phase
+from crashtriage.model.enums import Component, NodeRuntime, Phase
 from crashtriage.runtimes.torch_tensorrt.dynamo_log import add_partition
 from crashtriage.runtimes.torch_tensorrt.node_names import split_node_name
 from crashtriage.runtimes.torch_tensorrt.segment_dump import STACK_PARSERS, segment_in
@@ -14,6 +14,7 @@ from crashtriage.text.patterns import lazy
 __all__ = ["STACK_PARSERS", "STEP_READERS", "add_context", "amend"]
 
 _FX_NODE = lazy(r"Converting node (\S+) \(kind: ([\w.]+)")  # Converting node /erf (kind: aten.erf.default, args: ...
+_OWN_BACKEND = lazy(r"backend='\w*tensorrt\w*' raised")
 # Its logger serves the builder too, so only calls that define the network show the conversion.
 _WHILE_CONVERTING = lazy(r"TensorRT Conversion Context\]\W{1,3}(?:ITensor|INetworkDefinition|I\w+Layer)::")
 
@@ -32,6 +33,8 @@ def _read_node(progress: Progress, line: str, earlier: list[str]) -> None:
 def amend(crash: Crash, around: Surroundings) -> None:
     crash.segment = crash.segment or segment_in(around.text)
     add_partition(crash, around)
+    if crash.exception and any(map(_OWN_BACKEND.search, around.lines_with("BackendCompilerFailed"))):
+        crash.activity.component = crash.activity.component or Component.TORCH_TENSORRT
     if crash.exception and not crash.activity.phase and any(map(_WHILE_CONVERTING.search, around.own[:1])):
         crash.activity.phase = Phase.CONVERSION
 

@@ -72,6 +72,7 @@ class _Session:
         others = [trace.thread for trace in headed if trace not in own]
         crash = crash_on_threads(others, chosen) if others or chosen else Crash(Kind.CRASH)
         crash.thread_id, crash.thread_name = crash.thread_id or self.thread_id, crash.thread_name or self.thread_name
+        crash.missing_frames = next((trace.first_level for trace in self.traces if trace.thread is chosen), 0)
         if self.signal in FATAL_SIGNALS or (self.signal or "").startswith("CUDA"):
             crash.kind, crash.signal = Kind.KILLED if self.signal == "SIGKILL" else Kind.CRASH, self.signal
         elif self.signal:

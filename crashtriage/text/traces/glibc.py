@@ -20,7 +20,7 @@ from crashtriage.text.traces.passage import (
 )
 
 SYMBOL_LINE = lazy(
-    r"\s*(?:\[bt\] )?(?:[\[(#] ?\d{1,4}[\])]?:? +|\d{1,4}:? +)?(?P<path>[^\s(\[]+) ?"
+    r"\s*(?:E +)?(?:\[bt\] )?(?:[\[(#] ?(?P<number>\d{1,4})[\])]?:? +|\d{1,4}:? +)?(?P<path>[^\s(\[]+) ?"
     r"(?:\((?P<symbol>.*?)(?:\+(?P<offset>0x[0-9a-f]+|0))?\))? ?\[(?P<address>0x[0-9a-f]+)\]$"
 )
 _MPI_SIGNAL = lazy(r"\s*Signal: .{0,40}\((\d+)\)")
@@ -40,9 +40,16 @@ def _parse_symbols(lines: list[str], start: int) -> Passage | None:
         return None
     rows = list(run_of(lines, start, SYMBOL_LINE, patience=1))
     frames = [glibc_frame(match) for _, match in rows]
-    from_malloc = "= Backtrace:" in lines[max(start - 1, 0)]
-    crash = Crash(Kind.CRASH, frames=frames if from_malloc else mark_handler(frames))
-    return passage_of_rows(start, rows, crash, Trust.HANDLER) if len(rows) > 1 else None
+    if len(rows) < 2:
+        return None
+    if int(rows[0][1]["number"] or 0) > int(rows[-1][1]["number"] or 0):
+        # dmlc's libraries print where they threw, in a Python traceback's order.
+        return passage_of_rows(start, rows, Crash(Kind.EXCEPTION, frames=frames[::-1]), Trust.THROW_SITE)
+    if "[bt] (" in lines[start] and "LogMessageFatal" in " ".join(lines[start : start + 2]):
+        return passage_of_rows(start, rows, Crash(Kind.EXCEPTION, frames=frames), Trust.THROW_SITE)
+    if "= Backtrace:" not in lines[max(start - 1, 0)]:  # malloc prints its own, with no handler
+        mark_handler(frames)
+    return passage_of_rows(start, rows, Crash(Kind.CRASH, frames=frames), Trust.HANDLER)
 
 
 def _parse_openmpi(lines: list[str], start: int) -> Passage | None:

@@ -43,6 +43,7 @@ def _parse(lines: list[str], start: int) -> Passage | None:
         return None
     crash = Crash(Kind.CRASH, frames=[_frame(match) for _, match in rows])
     end = rows[-1][0] + 1 if rows else start + 1
+    crash.missing_frames = int(rows[0][1]["number"]) if rows else 0
     if reason:
         crash.signal = (MACH_EXCEPTIONS | _OTHER_REASONS).get(reason[1], reason[1])
         crash.fault = fault_at(reason[2])

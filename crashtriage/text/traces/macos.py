@@ -16,11 +16,13 @@ from crashtriage.text.traces.passage import (
     mark_handler,
     near,
     numbered_run,
+    passage_of_rows,
+    run_of,
 )
 
 # 1   libtorch_cpu.dylib      0x1558ed64e at::native::add(at::Tensor) + 990 (add.cpp:12)
 _FRAME = lazy(
-    r"\s*(?:\[bt\] )?\(?(?P<number>\d{1,4})\)?(?: \d+)? +([A-Za-z_?][^\s(]{1,200})\s+(0x[0-9a-f]{4,16}) ?(.*)"
+    r"(?:E )?\s*(?:\[bt\] \(\d+\) )?(?P<number>\d{1,4}) +([A-Za-z_?][^\s(]{1,200})\s+(0x[0-9a-f]{4,16}) ?(.*)"
 )
 _DISTANCE = lazy(r" \+ (\d{1,20})(?: \((\S+)\))?(?: \[inlined\])?$")
 _THREAD = lazy(r"\s*Thread \d+( Crashed)?:")
@@ -39,6 +41,8 @@ def _frame(match: re.Match[str]) -> Frame:
 
 def _parse_stack(lines: list[str], start: int) -> Passage | None:
     rows = numbered_run(lines, start, _FRAME, patience=1) if _FRAME.match(lines[start]) else []
+    if "[bt] (" in lines[start]:  # dmlc's libraries print where they threw, in either order
+        return _thrown(lines, start)
     heading = next(filter(None, map(_THREAD.match, reversed(lines[max(start - 2, 0) : start]))), None)
     if not rows or (len(rows) == 1 and not heading):
         return None
@@ -47,7 +51,13 @@ def _parse_stack(lines: list[str], start: int) -> Passage | None:
         return Passage(start, rows[-1][0] + 1, Crash(Kind.INCOMPLETE), Trust.DEBUGGER)
     if heading:
         return Passage(start, rows[-1][0] + 1, Crash(Kind.CRASH, frames=frames), Trust.DEBUGGER)
-    return Passage(start, rows[-1][0] + 1, Crash(Kind.CRASH, frames=mark_handler(frames)), Trust.HANDLER)
+    return passage_of_rows(start, rows, Crash(Kind.CRASH, frames=mark_handler(frames)), Trust.HANDLER)
+
+
+def _thrown(lines: list[str], start: int) -> Passage | None:
+    rows = list(run_of(lines, start, _FRAME, patience=0))
+    frames = [_frame(match) for _, match in sorted(rows, key=lambda row: int(row[1]["number"]))]
+    return passage_of_rows(start, rows, Crash(Kind.EXCEPTION, frames=frames), Trust.THROW_SITE)
 
 
 def _parse_exception(lines: list[str], start: int) -> Passage | None:

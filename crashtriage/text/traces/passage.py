@@ -154,7 +154,10 @@ def numbered_run(
 
 
 def passage_of_rows(start: int, rows: list[tuple[int, re.Match[str]]], crash: Crash, trust: Trust) -> Passage | None:
-    return Passage(start, rows[-1][0] + 1, crash, trust) if rows else None
+    if not rows:
+        return None
+    crash.missing_frames = int(rows[0][1].groupdict().get("number") or 0) if trust != Trust.THROW_SITE else 0
+    return Passage(start, rows[-1][0] + 1, crash, trust)
 
 
 def mark_handler(frames: list[Frame]) -> list[Frame]:

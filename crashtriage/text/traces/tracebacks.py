@@ -19,6 +19,9 @@ _ROOMY_FRAMES = (
     lazy(r"^(?:File ([^\s\"]+):|Cell In ?\[\d+\], line )(\d{1,9})(?:, in ([\w.<>]+))?"),  # File ~/m.py:9, in f()
     lazy(r"^(?:│ )?(\S+\.py):(\d{1,9}):? in ([\w<>]+)[ │]*$"),  # pytest and rich: lib/m.py:9: in f
 )
+# Older notebooks: /lib/m.py in f(x), and then the source, with an arrow at the line.
+_OLD_NOTEBOOK_FRAME = lazy(r"\[?(\S+\.py|<ipython-input[\w-]*>)(?:\]\(\S+\))? in (<[\w :]+>|\w+)(?:\(.*\))?$")
+_ARROW = lazy(r"-+> (\d{1,9}) ")
 _HEADING = "Traceback (most recent call last)"
 # A paste may have lost its frames. A library's own error still counts, and so do the builtin ones that libraries raise.
 _LONE_ERRORS = (
@@ -27,6 +30,7 @@ _LONE_ERRORS = (
 )  # fmt: skip
 _WRAPPER = any_pattern(MARKERS.wrappers)
 _CAUSED, _WHILE_HANDLING = "The above exception was the direct cause", "During handling of the above exception"
+_HANDLED = lazy(r"Exception ignored |(?:WARN|INFO|DEBUG).*(?i:retry|fall\w* ?back|ignoring|continuing|skipping)")
 _NOT_FAILURES = ("KeyboardInterrupt", "SystemExit")
 _FLOW_OF_CONTROL = ("KeyError", "StopIteration", "AttributeError")
 _PATIENCE, _CHAIN_REACH, _MOST_MORE_LINES, _MOST_WRAPPERS = 12, 40, 5, 6
@@ -41,7 +45,7 @@ def _parse(lines: list[str], start: int) -> Passage | None:
         if later.crash.exception is None:
             break
         passage = Passage(start, later.end, _cause_of(passage.crash, later.crash, _CAUSED in lines[link]))
-    is_ignored = any(line.startswith("Exception ignored") for line in lines[max(start - 1, 0) : start])
+    is_ignored = any(_HANDLED.search(line, 0, 400) for line in lines[max(start - 1, 0) : start])
     if is_ignored or (passage.crash.exception and passage.crash.exception.type in _NOT_FAILURES):
         passage.crash = Crash(Kind.INCOMPLETE)
     return passage
@@ -65,6 +69,10 @@ def _read_one(lines: list[str], start: int) -> Passage:
         if match := plain or first_match(_ROOMY_FRAMES, line):
             frames.append(PythonFrame(match[1] or "<stdin>", int(match[2]), match[3] or "<module>"))
             last, limit = index, index if plain else index + _PATIENCE
+        elif match := _OLD_NOTEBOOK_FRAME.match(line):
+            arrow = next(filter(None, map(_ARROW.match, lines[index + 1 : index + _PATIENCE])), None)
+            frames.append(PythonFrame(match[1], int(arrow[1]) if arrow else None, match[2]))
+            last, limit = index, index + _PATIENCE
         elif raised := RAISED.match(line) or (frames and _ANY_RAISED.match(line)):
             thrown, end = _read_error(lines, index, raised[1], raised[2] or "")
             return Passage(start, end, Crash(Kind.EXCEPTION, python_frames=frames[::-1], exception=thrown))
