@@ -105,6 +105,9 @@ class Lab(Protocol):
     def reduce(self, model: Path, command: list[str], beside: Sequence[Path] = ()) -> Reduction | None:
         """In `command`, {} stands for the model. Files `beside` it are kept, and the command then names the copies."""
 
+    def replace_evidence(self, crash: Crash) -> None:
+        """Store another run's crash, with its own signature, if the first one showed only an echo of the failure."""
+
     def conclude(
         self, summary: str, owner: Owner | None, steps: Sequence[str] = (), way_out: str | None = None
     ) -> None:

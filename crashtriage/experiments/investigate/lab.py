@@ -3,13 +3,14 @@
 from collections import Counter
 from collections.abc import Sequence
 from copy import deepcopy
+from dataclasses import replace
 from pathlib import Path
 
 from crashtriage.common.markup import counted
 from crashtriage.experiments.investigate.bench import UNCHANGED, Bench
 from crashtriage.experiments.investigate.odds import Odds
 from crashtriage.model.case import Case
-from crashtriage.model.crash import Cause, Experiment, Finding
+from crashtriage.model.crash import Cause, Crash, Experiment, Finding
 from crashtriage.model.enums import Basis, Owner
 from crashtriage.rules.experiments import Change, Reduction, Result, Went
 
@@ -28,6 +29,8 @@ class Laboratory:
     def __init__(self, bench: Bench, case: Case, earlier_passes: int) -> None:
         self.case, self.crash = case, deepcopy(case.crash)
         self.command, self.environment, self.folder = bench.launch.command, bench.launch.environment, bench.folder
+        # What experiments add must not give the bug another id than `run` gives it.
+        self.signed_as = case.verdict.signature.id
         self.is_flaky = earlier_passes > 0
         self.has_unexplained_pass = False
         self._bench = bench
@@ -85,6 +88,10 @@ class Laboratory:
         from crashtriage.experiments.investigate.reduction import reduce_for
 
         return reduce_for(self.crash, self._bench, model, command, beside, self._odds().tries_to_see_it())
+
+    def replace_evidence(self, crash: Crash) -> None:
+        self.crash = replace(crash, experiments=self.crash.experiments)
+        self.signed_as = None
 
     def conclude(
         self, summary: str, owner: Owner | None, steps: Sequence[str] = (), way_out: str | None = None

@@ -65,8 +65,7 @@ class _Session:
             return None
         crash = self._lab.crash if self._lab else first.crash
         crash.notes += filter(None, [note])
-        # What experiments add must not give the bug another id than `run` gives it.
-        return sign_and_store(Store(), crash, first.verdict.signature.id)
+        return sign_and_store(Store(), crash, self._lab.signed_as if self._lab else None)
 
     def _experiment(self) -> None:
         self._wait_for_a_failure()

@@ -9,11 +9,18 @@ from crashtriage.model.crash import Crash
 from crashtriage.model.enums import Kind
 from crashtriage.rules.experiments import Change, Lab, Rank, Result
 
+_OPENMP = ("libgomp", "libomp", "libiomp")
 _POOL_SIZES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 
 
 def thread_count(crash: Crash) -> int:
     return 1 + sum(thread.pid is None for thread in crash.other_threads)
+
+
+def has_pool_threads(crash: Crash) -> bool:
+    """Some thread is one of OpenMP's workers."""
+    stacks = [crash.frames, *(thread.frames for thread in crash.other_threads)]
+    return any((frame.module or "").startswith(_OPENMP) for frames in stacks for frame in frames)
 
 
 def rank_of_threads(lab: Lab) -> Rank | None:

@@ -1,0 +1,1 @@
+"""What the runtimes that load ONNX models have in common."""
