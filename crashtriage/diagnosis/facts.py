@@ -48,6 +48,7 @@ def _operators(case: Case) -> str:
 
 _COMMON_FACTS: dict[str, Fact] = {
     "error": _error,  # the exception's type and message, the assertion and the abort message
+    "first_error": lambda case: failure_text(case.crash).strip().partition("\n")[0],  # later lines may follow from it
     "any_error": _any_error,  # those, the earlier errors in the log, and the mismatches
     "frames": lambda case: [frame.function for frame in case.crash.frames[:_TOP_FRAMES]],
     "all_frames": lambda case: [frame.function or frame.module for frame in case.crash.frames],

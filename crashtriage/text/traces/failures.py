@@ -53,8 +53,8 @@ def _parse_terminate(lines: list[str], start: int) -> Passage | None:
         return Passage(start, start + 1, Crash(Kind.CRASH, abort_message=match[0]))
     reach = range(start, min(start + _WHAT_REACH, len(lines)))
     last = next((index for index in reach if "what():" in lines[index]), start)
-    what = lines[last].partition("what():")[2] or match[3]
-    message = with_continuation(what, lines, last, _MOST_MORE_LINES) if what else None
+    what = lines[last].partition("what():")[2] or match[3] or ""
+    message = with_continuation(what, lines, last, _MOST_MORE_LINES) if what or "what():" in lines[last] else None
     return Passage(start, last + 1, Crash(Kind.CRASH, exception=Thrown(name, message or None)))
 
 
