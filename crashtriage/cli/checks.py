@@ -33,7 +33,8 @@ def _ask_gdb(gdb: str, *arguments: str) -> str:
 
 def _cuda_gdb() -> Check:
     program = find_cuda_gdb()
-    version = _ask_gdb(program, "--version").partition("\n")[0] if program else ""
+    banner = _ask_gdb(program, "--version") if program else ""
+    version = next((line for line in banner.splitlines() if line.startswith("NVIDIA")), None)
     if version:
         return Check("cuda-gdb", True, f"{program}: {version}", needed=False)
     problem = f"{program} does not run" if program else "not found"

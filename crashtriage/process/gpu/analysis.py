@@ -9,7 +9,7 @@ from crashtriage.model.crash import Crash
 from crashtriage.model.enums import Kind, Origin
 from crashtriage.process.debugger.mi import Gdb, GdbFailure, console
 from crashtriage.process.gpu.core_file import GpuCoreHeader, read_header
-from crashtriage.process.gpu.cuda_gdb import fault_at_stop, started_cuda_gdb
+from crashtriage.process.gpu.cuda_gdb import current_row, fault_at_stop, started_cuda_gdb
 from crashtriage.process.gpu.locate import cuda_gdb_for_a_core
 from crashtriage.runtimes.cuda.faults import add_fault
 
@@ -40,8 +40,7 @@ def _read(gdb: Gdb, path: str) -> Crash:
     if crash.gpu and crash.gpu.error is None:
         crash.kind = Kind.HANG
         crash.notes.append("No kernel had faulted when this GPU core was written, so it was asked for by hand.")
-    devices = gdb.ask_all(["-cuda-info-devices"])[0].get("InfoCudaDevicesTable", {}).get("body", [])
-    crash.environment.gpu = next((row.get("name") for row in devices if row.get("current") == "*"), None)
+    crash.environment.gpu = current_row(gdb, "devices").get("name")
     return crash
 
 

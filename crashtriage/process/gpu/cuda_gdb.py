@@ -35,6 +35,8 @@ def fault_at_stop(gdb: Gdb, stop: Record) -> Crash:
     signal = stop.get("signal-name") or signal_of(stop.get("exception_name", "")) or _unnamed_signal(gdb)
     stack, *_ = gdb.ask_all([f"-stack-list-frames 0 {_MOST_FRAMES}"])
     frames = [_frame(row) for row in stack.get("stack", [])]
+    if not any(frame.function for frame in frames):  # as after a jump to a wild address
+        frames += _running_kernel(gdb)
     if frames and "filename" in stop:
         point_at(frames, stop["filename"], int(stop["line"]))
     elif frames and frames[0].file and "pc" not in stop:
@@ -49,6 +51,21 @@ def _frame(row: Record) -> Frame:
     return Frame(function, address=address, file=row.get("file"), line=int(row.get("line", 0)) or None)
 
 
+def _table(gdb: Gdb, name: str) -> list[Record]:
+    answer = gdb.ask_all([f"-cuda-info-{name}"])[0]
+    return list(answer.get(f"InfoCuda{name.title()}Table", {}).get("body", []))
+
+
+def current_row(gdb: Gdb, table: str) -> Record:
+    """Of the `devices` or the `kernels`."""
+    return next((row for row in _table(gdb, table) if row.get("current") == "*"), {})
+
+
+def _running_kernel(gdb: Gdb) -> list[Frame]:
+    invocation = current_row(gdb, "kernels").get("invocation", "").partition("(,args=")[0]
+    return [Frame(invocation)] if invocation.strip("?") else []
+
+
 def _console_output(gdb: Gdb, command: str) -> str:
     gdb.events.clear()
     gdb.ask_all([console(command)])
@@ -59,8 +76,7 @@ def _unnamed_signal(gdb: Gdb) -> str | None:
     """An assertion shows only in the table of lanes, and a trap only in what cuda-gdb said on opening the core."""
     if any("signal SIGTRAP" in event["payload"] for event in gdb.events if event["type"] == "console"):
         return "SIGTRAP"
-    table = gdb.ask_all(["-cuda-info-lanes"])[0].get("InfoCudaLanesTable", {})
-    return next(filter(None, (signal_of(row.get("exception", "")) for row in table.get("body", []))), None)
+    return next(filter(None, (signal_of(row.get("exception", "")) for row in _table(gdb, "lanes"))), None)
 
 
 def _point_at_the_call(gdb: Gdb, frames: list[Frame]) -> None:

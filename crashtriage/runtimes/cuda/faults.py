@@ -21,8 +21,8 @@ def is_generated(path: str) -> bool:
 
 
 def fault_in(error: GpuError | None, frames: list[Frame], signal: str | None = None) -> Crash:
-    """`frames` are the GPU's, from the faulting line outwards. The last is the kernel."""
-    function = frames[-1].function if frames else None
+    """`frames` are the GPU's, from the faulting line outwards. The last named one is the kernel."""
+    function = next((frame.function for frame in reversed(frames) if frame.function), None)
     name = kernel_name(function) if function else None
     source = next((f"{frame.file}:{frame.line}" for frame in frames if frame.file and frame.line), None)
     gpu = GpuFault(error, name, source)
@@ -65,8 +65,9 @@ def add_fault(crash: Crash, fault: Crash) -> None:
     fill_gaps(crash.gpu, theirs)
     if fault.gpu and fault.gpu.launched_at:
         crash.gpu.launched_at, crash.python_frames = fault.gpu.launched_at, fault.python_frames
-    if is_gpu_signal(fault.signal) and not is_gpu_signal(crash.signal):
-        crash.signal = fault.signal
+    crash.python_frames = crash.python_frames or fault.python_frames
+    if is_located(fault) and not is_gpu_signal(crash.signal):
+        crash.signal = fault.signal or crash.signal
     if is_located(fault):
         _add_details(crash, fault)
     set_bystander_aside(crash)
@@ -76,9 +77,19 @@ def set_bystander_aside(crash: Crash) -> None:
     """Python frames stay beneath the kernel's only if they launched it."""
     if not (crash.gpu and is_located(crash)) or crash.gpu.launched_at or not crash.python_frames:
         return
+    if _was_raised_by_the_launch(crash, crash.gpu):
+        crash.gpu.launched_at = launching_line(crash.python_frames)
+        return
     if not any(thread.python_frames for thread in crash.other_threads[:1]):
         crash.other_threads.insert(0, Thread(python_frames=crash.python_frames))
     crash.python_frames = []
+
+
+def _was_raised_by_the_launch(crash: Crash, gpu: GpuFault) -> bool:
+    """A launch that waits may get its error before the driver aborts. ATen and Triton check every launch."""
+    settings = crash.environment.variables | crash.environment.injected
+    is_checked = (gpu.kernel or "").startswith("at::") or ".py:" in (gpu.source or "")
+    return is_checked and crash.exception is not None and settings.get("CUDA_LAUNCH_BLOCKING") == "1"
 
 
 def _add_details(crash: Crash, fault: Crash) -> None:

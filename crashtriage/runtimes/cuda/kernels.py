@@ -17,7 +17,7 @@ _GENERIC = lazy(
 _QUALIFIED_NAME = lazy(r"(?<![\w#])[A-Za-z_]\w*(?:::\w+)*")
 # Template arguments that adapt a functor or describe data, and so say nothing of what the kernel does.
 _PLUMBING = lazy(
-    r"(?:std|c10|at::detail|at::cuda::detail|at::native::memory)::.*|at::Tensor\w*|\w*(?:::\w+)*?:*"
+    r"(?:std|c10|cub|thrust|cuda|Kokkos|at::detail|at::cuda::detail|at::native::memory)::.*|at::Tensor\w*|\w*(?:::\w+)*?:*"
     r"\b(?:gpu_\w*kernel\w*|[AB]?UnaryFunctor|BinaryFunctor|ReduceOp|func_wrapper_t|OpaqueType|\w*Metadata"
     r"|\w*OffsetCalculator|enable_sm\w+|\w*ParallelFor\w*|\w*OpFunctor|BinaryOp\w+Functor|bool|char|short|int|long"
     r"|unsigned|signed|float|double|void|const|true|false|lambda|operator|instance)"

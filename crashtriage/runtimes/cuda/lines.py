@@ -24,8 +24,15 @@ def amend(crash: Crash, around: Surroundings) -> None:
     faults = [passage for passage in find_passages(lines) if passage.crash.gpu]
     if not faults:
         return
-    # Other processes share the output, so an abort that has a reason of its own keeps it.
-    has_own_reason = crash.exception or crash.abort_message
-    if crash.gpu or (len(lines) - faults[-1].end <= _LAST_WORDS and not has_own_reason):
-        add_fault(crash, faults[-1].crash)
-        crash.exception = crash.exception or faults[-1].crash.exception
+    printed = faults[-1].crash
+    if crash.gpu or (len(lines) - faults[-1].end <= _LAST_WORDS and not _has_another_reason(crash, printed)):
+        if not (crash.gpu and crash.exception):
+            crash.exception = printed.exception
+        add_fault(crash, printed)
+
+
+def _has_another_reason(crash: Crash, printed: Crash) -> bool:
+    """Other processes share the output. In memory, an exception may have only the start of its printed message."""
+    if crash.exception is None:
+        return crash.abort_message is not None
+    return printed.exception is None or printed.exception.type != crash.exception.type

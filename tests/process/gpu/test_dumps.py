@@ -16,11 +16,22 @@ def only_crash():
 
 def test_one_record_names_the_kernel_and_its_launch(faulting_script, tmp_path):
     result = crashtriage("run", "--gpu", "--", PYTHON, faulting_script)
-    assert result.returncode in (134, -6)
+    assert result.returncode == 134
     assert "GPU fault: illegal memory access in kernel scatter_rows" in result.stderr
     assert "Launched at  model.py:3" in result.stderr and "libcuda" not in result.stderr
     assert only_crash()["gpu"]["source"].endswith("kernel_fault.py:11")
     assert not list((tmp_path / "temporary").iterdir())
+
+
+def test_a_launch_that_raises_before_the_driver_aborts(faulting_script, tmp_path):
+    done = tmp_path / "done"
+    waits = f"import atexit, time; atexit.register(lambda: (open({str(done)!r}, 'w'), time.sleep(60))); "
+    faulting_script.write_text(waits + faulting_script.read_text())
+    for blocking, expected in (("1", f"{faulting_script}:4"), ("0", None)):
+        done.unlink(missing_ok=True)
+        settings = {"STAND_IN_RETURNS_FIRST": str(done), "CUDA_LAUNCH_BLOCKING": blocking}
+        crash = caught(PYTHON, faulting_script, options=["--gpu"], status=134, env=settings)
+        assert (crash["gpu"]["kernel"], crash["gpu"]["launched_at"]) == ("scatter_rows", expected)
 
 
 def test_a_child_whose_parent_succeeds(faulting_script):

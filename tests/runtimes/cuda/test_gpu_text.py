@@ -15,7 +15,7 @@ LATE = ("kernel_fault.log", "inductor_fault.log", "engine_fault.log", "watchdog.
 FAULTS = (
     "row_sums", "kernel_fault", "engine_fault", "inductor_fault", "device_assert", "template-assert", "callee",
     "inlined", "trap", "misaligned", "sin", "mul", "sum", "index_put", "gather", "class-label",
-    "compiled-index", "probability",
+    "compiled-index", "probability", "recursion", "thrust",
 )  # fmt: skip
 
 
@@ -117,6 +117,10 @@ def test_the_users_own_asynchronous_checks_do_not_merge():
         "ATen/native/cuda/TensorCompare.cu:1: _assert_async_cuda_kernel: block: [0], thread: [0] Assertion `{}` failed."
     )
     assert len({one(line.format(check)).verdict.signature.id for check in ("no NaN", "mask is empty")} - {None}) == 2
+
+
+def test_a_librarys_generic_kernel_is_told_apart_by_the_users_functor():
+    assert one(text_of("thrust-sanitizer.log")).crash.gpu.kernel == "cub::detail::for_each::static_kernel<Poke>"
 
 
 def test_a_wrapped_kernel_name():
