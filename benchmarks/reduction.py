@@ -37,7 +37,7 @@ def drawn(seed):
 
 def ours(check):
     progress = subprocess.run([*REDUCE, "--", *check, "{}"], capture_output=True, text=True, check=True).stderr
-    return int(re.search(r"after (\d+) search trials", progress)[1])
+    return int(re.search(r"after (\d+) search trial", progress)[1])
 
 
 def polygraphy(check):
@@ -66,7 +66,7 @@ def scale():
         onnx.save(chain(5, (1, 2, 3)), "crashing.onnx")
         check = ["sh", "-c", '! grep -qa "\x03Erf" "$0" || ./compiler crashing.onnx', "{}"]
         process = subprocess.Popen([*REDUCE, "--", *check], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
-        summary = re.search(rb"has (.* search trials)", process.stderr.read())[1].decode()
+        summary = re.search(rb"has (.* search trials?)", process.stderr.read())[1].decode()
         usage = os.wait4(process.pid, 0)[2]
         print(f"{summary}: {usage.ru_utime + usage.ru_stime:.1f} s of CPU, {usage.ru_maxrss // 1024} MB")
 

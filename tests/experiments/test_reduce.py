@@ -26,7 +26,7 @@ def outcome(result, tmp_path):
     onnx.checker.check_model(path, full_check=True)
     subprocess.run([PYTHON, "-c", _PARSE, path], check=True)
     operators = [node.op_type for graph in all_graphs(onnx.load(path).graph) for node in graph.node]
-    return operators, int(re.findall(r"after (\d+) search trials", result.stderr)[-1])
+    return operators, int(re.findall(r"after (\d+) search trial", result.stderr)[-1])
 
 
 @pytest.mark.parametrize(("start", "seed"), [(300, 0), (1, 1), (497, 2)])

@@ -9,6 +9,7 @@ import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
+from crashtriage.experiments.reduce.onnx_format.structure import structural_values
 from fixtures.onnx_models import chain, value
 from tests.experiments.reducing import script_in
 from tests.support import PYTHON, crashtriage
@@ -136,6 +137,18 @@ def test_nothing_private_is_shared(reduce, tmp_path):
     assert secrets[1] in (tmp_path / "out/small.onnx").read_bytes()
     run = subprocess.run([PYTHON, "-c", script_in(result.stdout)], env={**os.environ, "TMPDIR": str(tmp_path)})
     assert run.returncode == -signal.SIGSEGV
+
+
+def test_only_numbers_that_end_up_as_a_shape_count_as_structure():
+    nodes = [
+        helper.make_node("Shape", ["image"], ["sizes"]),
+        helper.make_node("Gather", ["sizes", "axis"], ["batch"]),
+        helper.make_node("Concat", ["batch", "heads", "also_data"], ["shape"], axis=0),
+        helper.make_node("Reshape", ["weight", "shape"], ["reshaped"]),
+        helper.make_node("Mul", ["reshaped", "also_data"], ["out"]),
+    ]
+    model = helper.make_model(helper.make_graph(nodes, "model", [value("image")], [value("out")]))
+    assert structural_values(model) & {"axis", "heads", "also_data", "weight"} == {"axis", "heads"}
 
 
 def test_a_large_constant_that_the_crash_needs_is_named_and_not_printed(reduce, compiler, tmp_path):

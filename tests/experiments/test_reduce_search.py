@@ -52,6 +52,12 @@ def test_a_node_with_no_name_is_found_by_its_kind_and_line():
     assert suspects(chain(50), Crash(Kind.CRASH, node=Node("kind0", source="/src/m.py:31:8"))) == set()
 
 
+def test_a_generated_kernel_points_at_the_operators_in_its_name():
+    graph = chain(4)
+    graph.operators[1].kind, graph.operators[2].kind = "aten.div.Tensor_mode", "aten.divide.Tensor"
+    assert suspects(graph, Crash(Kind.CRASH, node=Node("cos, div", name="cpp_fused_cos_div_0"))) == {1}
+
+
 def test_only_values_of_one_type_stand_in_for_each_other():
     graph = chain(4)
     assert graph.cut(frozenset({0, 3}), Feed.NEW_INPUTS).bypasses == {"v3": "v1"}

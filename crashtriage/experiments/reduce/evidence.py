@@ -1,6 +1,7 @@
 """What is learned before the search: which crash it is, that it depends on the model, and which nodes it points at."""
 
 import os
+import re
 import time
 
 from crashtriage.common.errors import UserError
@@ -12,6 +13,7 @@ from crashtriage.experiments.trials import Ending, Trial
 from crashtriage.model.crash import Crash
 from crashtriage.store.records import SignedCrash
 
+_ATEN_OPERATOR = re.compile(r"aten(?:::|\.)(\w+)")  # aten::div, aten.div.Tensor_mode
 _FIRST_RUNS = 3
 _SHORTEST_TIMEOUT, _TIMEOUT_FACTOR = 20.0, 5
 
@@ -74,11 +76,18 @@ def suspects(graph: Graph, crash: Crash) -> Kept:
             return named
     if node is None:
         return frozenset()
+    kinds = set(map(_bare, node.kind.split(", ")))  # a generated kernel has several
     return frozenset(
         index
         for index, operator in enumerate(graph.operators)
-        if operator.kind == node.kind and _may_be_at(operator.line, node.source)
+        if _bare(operator.kind) in kinds and _may_be_at(operator.line, node.source)
     )
+
+
+def _bare(kind: str) -> str:
+    """`div`, for aten::div and for aten.div.Tensor_mode."""
+    match = _ATEN_OPERATOR.match(kind)
+    return match[1] if match else kind
 
 
 def _called(graph: Graph, names: set[str]) -> Kept:

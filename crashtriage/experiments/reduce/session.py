@@ -11,6 +11,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from crashtriage.common.errors import UserError
+from crashtriage.common.markup import counted
 from crashtriage.experiments.reduce.candidates import Candidates, Crashing
 from crashtriage.experiments.reduce.evidence import check_that_the_model_matters, first_crash, suspects
 from crashtriage.experiments.reduce.formats import Format
@@ -89,7 +90,7 @@ class _Session:
         reduced.filed, reduced.operators = best.filed, [graph.operators[index] for index in best.cut.kept]
         self._write(best)
         size = f"{len(reduced.operators)} of {reduced.original_size} nodes"
-        self._tell(f"{self._request.output} has {size}, after {reduced.search_trials} search trials.")
+        self._tell(f"{self._request.output} has {size}, after {counted(reduced.search_trials, 'search trial')}.")
         if not reduced.stopped:
             with _noting_a_stop(reduced):
                 self._finish(reduced, best)

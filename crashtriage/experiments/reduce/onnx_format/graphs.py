@@ -34,9 +34,13 @@ def nodes_of(model: onnx.ModelProto) -> Iterator[onnx.NodeProto]:
         yield from all_nodes(function.node)
 
 
+def is_standard(node: onnx.NodeProto) -> bool:
+    return node.domain in ("", "ai.onnx")
+
+
 def is_constant(node: onnx.NodeProto) -> bool:
     """Such a node is no operator for the search: it goes when its last reader does."""
-    return node.op_type == "Constant" and node.domain in ("", "ai.onnx")
+    return node.op_type == "Constant" and is_standard(node)
 
 
 def tensors(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:

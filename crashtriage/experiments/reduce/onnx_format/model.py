@@ -14,7 +14,8 @@ from crashtriage.experiments.reduce.graph import Cut, Feed, Graph
 from crashtriage.experiments.reduce.interpreter import users_python
 from crashtriage.experiments.reduce.onnx_format import endings, files, surgery
 from crashtriage.experiments.reduce.onnx_format.graphs import subgraphs
-from crashtriage.experiments.reduce.onnx_format.script import Script, is_setting
+from crashtriage.experiments.reduce.onnx_format.script import Script
+from crashtriage.experiments.reduce.onnx_format.structure import is_setting
 from crashtriage.experiments.reduce.request import Request
 from crashtriage.model.crash import Crash
 

@@ -15,7 +15,8 @@ from onnx import AttributeProto, TensorProto, helper, numpy_helper
 
 from crashtriage.experiments.reduce.formats import MOST_VALUES_IN_SCRIPT, Constant
 from crashtriage.experiments.reduce.onnx_format.files import embed
-from crashtriage.experiments.reduce.onnx_format.graphs import is_constant, nodes_of
+from crashtriage.experiments.reduce.onnx_format.graphs import is_constant
+from crashtriage.experiments.reduce.onnx_format.structure import LONGEST_STRUCTURE, is_setting, structural_values
 
 _START = '''\
 import numpy as np
@@ -35,19 +36,6 @@ def tensor(name, kind, shape, values=None):
     return onnx.numpy_helper.from_array(values, name)
 
 '''
-# For each operator, the places of the inputs that are shapes, axes or limits rather than anything learned.
-_STRUCTURAL_INPUTS = {
-    **dict.fromkeys(("Reshape", "Expand", "Squeeze", "Unsqueeze", "Split", "Tile", "Upsample", "TopK"), (1,)),
-    **dict.fromkeys(("CumSum", "OneHot", "Trilu", "ReduceMean", "ReduceSum", "ReduceMax", "ReduceMin"), (1,)),
-    **dict.fromkeys(("ReduceProd", "ReduceL1", "ReduceL2", "ReduceLogSumExp", "ReduceSumSquare"), (1,)),
-    "Slice": (1, 2, 3, 4),
-    "Pad": (1, 3),
-    "Resize": (1, 2, 3),
-    "Range": (0, 1, 2),
-    "ConstantOfShape": (0,),
-}
-_LONGEST_STRUCTURE = 16  # elements of a shape, or of a list of strides or pads
-_LONGEST_WORD = 32  # bytes of a setting such as mode="nearest"
 _LIST_TYPES = {
     AttributeProto.FLOAT: TensorProto.FLOAT,
     AttributeProto.FLOATS: TensorProto.FLOAT,
@@ -56,24 +44,10 @@ _LIST_TYPES = {
 }
 
 
-def is_setting(attribute: AttributeProto, node: onnx.NodeProto | None) -> bool:
-    """As opposed to data: plugins and ai.onnx.ml keep their weights in attributes."""
-    if node is None or is_constant(node):
-        return False
-    if attribute.type in (AttributeProto.INT, AttributeProto.FLOAT):
-        return True
-    if attribute.type == AttributeProto.STRING:
-        return len(attribute.s) <= _LONGEST_WORD or node.op_type == "Einsum"
-    is_standard = node.domain in ("", "ai.onnx")
-    if attribute.type == AttributeProto.INTS:
-        return is_standard and len(attribute.ints) <= _LONGEST_STRUCTURE
-    return is_standard and attribute.name == "activations"
-
-
 class Script:
     def __init__(self, model: onnx.ModelProto, folder: Path, real: Collection[str]) -> None:
         self._folder, self._real = folder, set(real)
-        self._structural = _structural_values(model)
+        self._structural = structural_values(model)
         self.constants: dict[str, Constant] = {}
         self.large_values: dict[str, Any] = {}  # which the source expects to find under this name
         self.source = f"{_START}\n{self._model(model)}\nonnx.save(model, path, 'protobuf')\n"
@@ -138,7 +112,7 @@ class Script:
         else:
             text = self._data(value, label, indent)
         # An empty list does not show its type.
-        stated = f", attr_type={kind}" if text == "[]" or (kind in _LIST_TYPES and "(" in text) else ""
+        stated = f", attr_type={kind}" if value == [] else ""
         return f"h.make_attribute({name!r}, {text}{stated})"
 
     def _data(self, value: Any, label: str, indent: str) -> str:
@@ -175,7 +149,7 @@ class Script:
 
     def _declare(self, label: str, size: int, is_float: bool) -> str:
         """Functions and subgraphs reuse names, and each constant must be told from the others."""
-        is_structure = label in self._structural and size <= _LONGEST_STRUCTURE
+        is_structure = label in self._structural and size <= LONGEST_STRUCTURE
         if label in self.constants:
             label = f"{label} ({len(self.constants)})"
         self.constants[label] = Constant(label, size, is_float, is_structure)
@@ -186,19 +160,6 @@ class Script:
             self.large_values[label] = values
             return f"large_values[{label!r}]"
         return _literal(values if isinstance(values, bytes) else values.tolist())
-
-
-def _structural_values(model: onnx.ModelProto) -> set[str]:
-    """Those that are read as nothing but a shape, an axis or a limit."""
-    structural, other = set(), set()
-    for node in nodes_of(model):
-        places = _STRUCTURAL_INPUTS.get(node.op_type, ()) if node.domain in ("", "ai.onnx") else ()
-        for place, name in enumerate(node.input):
-            if place in places:
-                structural.add(name)
-            else:
-                other.add(name)
-    return structural - other
 
 
 def _literal(value: Any) -> str:

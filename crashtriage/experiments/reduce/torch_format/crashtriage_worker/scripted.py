@@ -143,7 +143,7 @@ class Scripted:
         for name, value in zip(cut.loose, self._real_values(cut) if cut.loose else ()):
             _replace(graph, values[name], value, weights)
         _destroy_all_but(graph, kept)
-        results = []
+        results: list[Any] = []
         for node in kept:
             own = [value for value in node.outputs() if value.debugName() in returned]
             results += own if own or node.hasUses() else node.outputs()
