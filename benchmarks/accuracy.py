@@ -1,13 +1,16 @@
 """How right the parsers and signatures are, beside siggen and ClusterFuzz where those are installed.
 
-Usage: python -m benchmarks.accuracy [BUCKETS]
-BUCKETS is a folder with a subfolder of gdb traces for each bug.
+Usage: python -m benchmarks.accuracy [--labels LABELS] [BUCKETS]
+LABELS is a file like fixtures/reports/labels.jsonl. BUCKETS is a folder with a subfolder of gdb traces for each bug.
 """
 
+import argparse
 import itertools
 import json
+import os
 import subprocess
 import sys
+import tempfile
 from collections import Counter
 from importlib.util import find_spec
 from pathlib import Path
@@ -18,6 +21,7 @@ from crashtriage.signature.verdict import triage
 from crashtriage.text.reader import read_text
 
 PASTES = Path(__file__).parent.parent / "fixtures/pastes"
+REPORT_LABELS = PASTES.parent / "reports/labels.jsonl"
 
 
 def first_crash(path):
@@ -42,6 +46,56 @@ def wrong_fields(label, crash):
     return wrong + [
         name for name, found in containing.items() if (label[name] not in (found or "") if label[name] else found)
     ]
+
+
+def analysed_reports(labels_file):
+    """Each label, with the first record that the command gives for its file, or None."""
+    labels = list(map(json.loads, labels_file.read_text().splitlines()))
+    with tempfile.TemporaryDirectory() as store:
+        output = subprocess.check_output(
+            [
+                sys.executable,
+                "-m",
+                "crashtriage",
+                "analyze",
+                "--json",
+                *(labels_file.parent / x["file"] for x in labels),
+            ],
+            env={**os.environ, "CRASHTRIAGE_HOME": store},
+            stderr=subprocess.DEVNULL,
+        )
+    records = {Path(record["source"]).name: record for record in map(json.loads, reversed(output.splitlines()))}
+    return [(label, records.get(label["file"])) for label in labels]
+
+
+def _field(record, path):
+    """`*` is the whole record, less its log."""
+    value = {name: part for name, part in record.items() if name != "log_tail"}
+    for name in path.split(".") if path != "*" else ():
+        value = (value or {}).get(name)
+    if value in (None, [], {}):
+        return ""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def _has(text, answer):
+    return text == "" if answer is None else answer.lower() in text.lower()
+
+
+def wrong_answers(label, record):
+    """A field must hold one of its expected answers, and none of its forbidden ones."""
+    if label.get("nothing"):
+        return ["a false alarm"] if record else []
+    if record is None:
+        return ["nothing found"]
+    expected, forbidden = label["expect"].items(), label["forbid"].items()
+    missing = [path for path, answers in expected if not any(_has(_field(record, path), one) for one in answers)]
+    return missing + [path for path, answers in forbidden if any(_has(_field(record, path), one) for one in answers)]
+
+
+def report_pair_counts(analysed):
+    grouped = [(label["group"], record["signature"]["id"]) for label, record in analysed if record and label["group"]]
+    return pair_counts(*zip(*grouped, strict=True))
 
 
 def ours(paths, crashes):
@@ -96,7 +150,18 @@ def recall_at_1(buckets, crashes):
 
 
 def main():
-    signers = [ours, *[siggen] * bool(find_spec("siggen")), *[clusterfuzz] * bool(CLUSTERFUZZ[0])]
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--labels", type=Path, default=REPORT_LABELS)
+    parser.add_argument("buckets", type=Path, nargs="?")
+    arguments = parser.parse_args()
+    analysed = analysed_reports(arguments.labels.resolve())
+    right = sum(not wrong_answers(*pair) for pair in analysed)
+    print(f"reports with every answer right: {right} of {len(analysed)}")
+    signers = [ours]
+    if find_spec("siggen"):
+        signers.append(siggen)
+    if CLUSTERFUZZ[0]:
+        signers.append(clusterfuzz)
     labels = scored_labels()
     paths = [PASTES / label["file"] for label in labels]
     crashes = list(map(first_crash, paths))
@@ -105,8 +170,8 @@ def main():
     for signer in signers:
         merged, pairs, false = pair_counts([label["group"] for label in labels], signer(paths, crashes))
         print(f"{signer.__name__:12} merges {merged} of {pairs} same-bug pairs, and {false} falsely")
-    if len(sys.argv) > 1:
-        paths = sorted(Path(sys.argv[1]).glob("*/*"))
+    if arguments.buckets:
+        paths = sorted(arguments.buckets.glob("*/*"))
         buckets, crashes = [path.parent.name for path in paths], list(map(first_crash, paths))
         print(f"traces with frames: {sum(bool(crash and crash.frames) for crash in crashes)} of {len(paths)}")
         for signer in signers:

@@ -19,6 +19,7 @@ _DEEPEST_MACHINERY = 12  # a paste that starts below this frame has lost the cra
 _RECURSION, _DEEP_RECURSION, _RECURSION_REACH = 4, 1000, 12
 _COUNTING = (FrameAction.COUNT, FrameAction.KERNEL, FrameAction.ANCHOR)
 _BOUNDARIES = (FrameAction.BOUNDARY, FrameAction.LOOP)
+_CALLS_FOR_OTHERS = re.compile(r"(?i)call|invoke|dispatch|operator\(\)|wrap|_ptr|^__")
 _ASSERTS = re.compile(r"_*assert_fail|g_assertion_message\w*")
 
 
@@ -39,7 +40,7 @@ def read_stack(crash: Crash) -> StackReading:
     own = _own_frames(rated)
     cycle = _overflowing_cycle(crash, rated)
     signing = cycle or _signing_frames(own, rated) or _jump_origin(crash, rated)
-    reading = StackReading(is_overflow=bool(cycle), blame=_blame(crash, cycle or own, rated))
+    reading = StackReading(is_overflow=bool(cycle), blame=_blame(crash, cycle or _jumper(rated) or own, rated))
     if signing and not cycle and not signing[0].by_address:
         reading.is_deliberate = bool(own) and _gave_up(own[0], rated)
         reading.is_shared = not reading.is_deliberate and kernels.is_kernel_code(signing[0].token or "")
@@ -145,6 +146,15 @@ def _jump_origin(crash: Crash, rated: list[RatedFrame]) -> list[RatedFrame]:
         return []
     named = [entry for entry in rated if entry.name and not entry.frame.inlined]
     return [entry for entry in named if entry.action is not FrameAction.END][:1]
+
+
+def _jumper(rated: list[RatedFrame]) -> list[RatedFrame]:
+    """The function under a wild program counter made the bad call, even if the rules take it for plumbing."""
+    if len(rated) < 2 or rated[0].name or rated[0].frame.module:
+        return []
+    caller = rated[1]
+    is_plumbing = caller.action is FrameAction.SKIP and caller.name is not None and "::" in caller.name.base
+    return [caller] if is_plumbing and not _CALLS_FOR_OTHERS.search(caller.token or "") else []
 
 
 def _other_operator(chosen: list[RatedFrame], rated: list[RatedFrame]) -> list[RatedFrame]:

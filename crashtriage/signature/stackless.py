@@ -1,6 +1,6 @@
 """What a crash is signed by when it has no meaningful native frame."""
 
-import os
+import ntpath
 import re
 from collections.abc import Callable
 
@@ -49,10 +49,13 @@ def is_thrown(crash: Crash) -> bool:
 def is_vague(crash: Crash) -> bool:
     """True of an error that only says that something else failed, as unrelated bugs all do."""
     thrown = crash.exception
-    if thrown is None or not is_thrown(crash):
+    if crash.assertion and (crash.kind == Kind.CRASH or thrown is None):
+        error = crash.assertion.text
+    elif thrown and is_thrown(crash):
+        error = f"{thrown.type}: {thrown.message or ''}"
+    else:
         return False
-    first_line = (thrown.message or "").partition("\n")[0][:500]
-    return any_of(VAGUE_ERRORS).search(f"{thrown.type}: {first_line}") is not None
+    return any_of(VAGUE_ERRORS).search(error.partition("\n")[0][:500]) is not None
 
 
 def is_installed(frame: PythonFrame) -> bool:
@@ -74,7 +77,7 @@ def assertion_evidence(crash: Crash) -> Evidence | None:
     failed = crash.assertion
     if failed is None:
         return None
-    file = os.path.basename(failed.file or "")
+    file = ntpath.basename(failed.file or "")
     function = normalise(failed.function or "").base.partition("::__lambda")[0]
     expression = failed.expression or ""
     title = headline(expression) or "assertion"
@@ -107,8 +110,8 @@ def _layers(crash: Crash) -> Evidence | None:
 def _python_token(frame: PythonFrame) -> str:
     # A library's lines move with its releases; the user's tell two faults in one function apart.
     if is_installed(frame):
-        return f"{_INSTALLED.split(frame.file)[-1]}:{frame.function}"
-    return f"{os.path.basename(frame.file)}:{frame.function}:{frame.line}"
+        return f"{_INSTALLED.split(frame.file)[-1]}:{frame.function}".replace("\\", "/")
+    return f"{ntpath.basename(frame.file)}:{frame.function}:{frame.line}"
 
 
 def _python(crash: Crash) -> Evidence | None:
@@ -128,7 +131,7 @@ def _python(crash: Crash) -> Evidence | None:
             return None
         tokens += arguments[arguments.index("-c") + 1 :][:1]
     detail = crash.signal or (crash.exception and crash.exception.type) or ""
-    return Evidence(PYTHON_FRAMES, [*tokens, detail], f"{frames[0].function} ({os.path.basename(frames[0].file)})")
+    return Evidence(PYTHON_FRAMES, [*tokens, detail], f"{frames[0].function} ({ntpath.basename(frames[0].file)})")
 
 
 def _step(crash: Crash) -> Evidence | None:
@@ -143,6 +146,6 @@ _IN_ORDER: tuple[Callable[[Crash], Evidence | None], ...] = (assertion_evidence,
 
 def all_evidence(crash: Crash) -> list[Evidence]:
     """The most telling first."""
-    if is_vague(crash) and not (crash.assertion and crash.kind == Kind.CRASH):
+    if is_vague(crash):
         return []
     return [found for source in _IN_ORDER if (found := source(crash))]

@@ -76,7 +76,7 @@ def _belongs(event: Event, passage: Passage, between: list[str]) -> bool:
 
 def _follows_on(event: Event, passage: Passage, between: list[str]) -> bool:
     known, new = event.crash, passage.crash
-    if new.kind == Kind.EXCEPTION and only_follows(new):
+    if only_follows(new) and (new.kind == Kind.EXCEPTION or event.is_only_logged):
         return not _shows_an_end(between)
     if _shows_work(between):
         # The reporter ran it again under a debugger.

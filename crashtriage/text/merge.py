@@ -91,7 +91,9 @@ def error_text(crash: Crash) -> str:
 
 def only_follows(crash: Crash) -> bool:
     """True if its error only follows from another one, or wraps it."""
-    return crash.exception is not None and is_consequence(error_text(crash).partition("\n")[0])
+    if crash.exception is None:
+        return crash.assertion is not None and is_consequence(crash.assertion.text)
+    return is_consequence(error_text(crash).partition("\n")[0])
 
 
 def add_later_error(first: Thrown, later: Thrown) -> None:

@@ -54,6 +54,7 @@ _PHRASE = lazy(rf"[A-Za-z]{{0,2}}(?:{'|'.join(_PHRASES)})")
 _HARMLESS = lazy(
     r"Skipping tactic|Could not register plugin creator|already (?:registered|exists)|--- (?:Begin|End) node"
     r'|\d: (?:input|output|name|op_type): "|Using an engine plan file across|Cannot register the library'
+    r"|Deserialize engine failed because file path"  # DeepStream then builds it
 )
 _FAILED = lazy(r"&&&& FAILED \S+|\[E\] FAILED \| ")
 _GOES_ON = (" node", ":", ",")

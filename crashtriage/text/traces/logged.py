@@ -29,7 +29,7 @@ def with_continuation(message: str, lines: list[str], index: int, most: int) -> 
 def _parse(lines: list[str], start: int) -> Passage | None:
     line = lines[start][:LONGEST_MESSAGE]
     for rule in MARKERS.error:
-        if any(hint in line for hint in rule.hints) and (match := re.search(rule.pattern, line)):
+        if any(hint.lstrip("\n") in line for hint in rule.hints) and (match := re.search(rule.pattern, line)):
             crash = _crash(rule, match.groupdict(), with_continuation(match["message"], lines, start, rule.more_lines))
             return Passage(start, start + 1, crash, is_logged=True, is_final=rule.is_final)
     return None

@@ -90,7 +90,7 @@ def _read_error(lines: list[str], index: int, name: str, message: str) -> tuple[
             break
         rest = whole[wrapper.end() :].strip()
         inner_index = index if rest else min(index + 1, len(lines) - 1)
-        inner = _ANY_RAISED.match(rest or lines[inner_index].strip())
+        inner = RAISED.match(rest or lines[inner_index]) or _ANY_RAISED.match(rest or lines[inner_index])
         if inner is None:
             break
         name, message, index = inner[1], inner[2] or "", inner_index

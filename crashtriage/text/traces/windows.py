@@ -22,6 +22,14 @@ _STOP = lazy(
     r"|exception: access violation \w+ (?P<accessed>0x[0-9A-Fa-f]{8,16})"
     r"|(?:code|ExceptionCode:) (?:0x)?(?P<status>c0000[0-9a-f]{3}) \("
 )
+_VIOLATION = lazy(
+    r"(?:Exception|code:) 0xc0000005\b.{0,60}(?i:access violation)"
+    r"|^(?:Fatal error\. |Unhandled \w+[.:] )?System\.AccessViolationException"
+)
+# LLVM's handler: 0x00007FF963640B29, C:\lib\torch_cpu.dll(0x00007FF963070000) + 0x5D0B29 byte(s), ?copy_@native@at@@...
+_LLVMS_FRAME = lazy(
+    r"\s*(0x[0-9A-F]{16}), (.{1,400}?)\(0x[0-9A-F]{16}\) \+ (0x[0-9A-F]+) byte\(s\)(?:, (?:\?([\w@]+?)@@|(\w+)\(\)))?"
+)
 _EVENT_MODULE = lazy(r"Faulting module name: ([\w.+-]+)")
 _EVENT_CODE = lazy(r"Exception code: (0x[0-9a-f]{8})")
 
@@ -43,10 +51,21 @@ def _parse_stack(lines: list[str], start: int) -> Passage | None:
     return passage_of_rows(start, rows, Crash(Kind.CRASH, frames=frames), Trust.DEBUGGER)
 
 
+def _parse_llvms_stack(lines: list[str], start: int) -> Passage | None:
+    rows = list(run_of(lines, start, _LLVMS_FRAME, patience=0))
+    frames = []
+    for _, match in rows:
+        name = "::".join(reversed(match[4].split("@"))) if match[4] else match[5]
+        frames.append(frame(name, match[2], match[1], int(match[3], 16)))
+        frames[-1].approximate = name is not None  # it knows only a library's exports
+    return passage_of_rows(start, rows, Crash(Kind.CRASH, frames=frames), Trust.HANDLER)
+
+
 def _parse_stop(lines: list[str], start: int) -> Passage | None:
     stop = _STOP.search(lines[start], 0, 1000)
     if stop is None:
-        return None
+        is_violation = _VIOLATION.search(lines[start], 0, 1000)
+        return Passage(start, start + 1, Crash(Kind.CRASH, signal="SIGSEGV")) if is_violation else None
     status = int(stop["code"] or stop["status"] or "c0000005", 16)
     crash = Crash(Kind.CRASH, signal=signal_of_status(status), fault=fault_at(stop["address"] or stop["accessed"]))
     crash.fault.module = stop["module"]
@@ -65,6 +84,7 @@ def _parse_event(lines: list[str], start: int) -> Passage | None:
 
 PARSERS = (
     Parser(("!", "`0"), _parse_stack),
-    Parser(("0xC0000", "c0000", "access violation "), _parse_stop),
+    Parser(("0xC0000", "c0000", "access violation ", "AccessViolationException"), _parse_stop),
+    Parser((" byte(s)",), _parse_llvms_stack),
     Parser(("Faulting module name: ",), _parse_event),
 )
