@@ -45,8 +45,11 @@ def diagnose(case: Case, catalogue: Catalogue) -> Diagnosis:
         # A cause with another owner would send the user two ways at once.
         if found.rule.owner in (None, diagnosis.cause.owner) and _is_telling(found, diagnosis.cause):
             diagnosis.steps += found.steps
-    for rule in catalogue.advice:
+    # Advice is for finding the cause, or a way round it.
+    for rule in () if case.crash.finding else catalogue.advice:
         _add_advice(diagnosis, rule, facts)
+    if case.crash.experiments:
+        diagnosis.steps = [step for step in diagnosis.steps if "`crashtriage investigate " not in step]
     diagnosis.steps = list(dict.fromkeys([*diagnosis.steps, *_closing_step(case, diagnosis)]))
     return diagnosis
 
@@ -84,6 +87,8 @@ def _reads_the_error(rule: CauseRule) -> bool:
 
 def _is_telling(found: FittingCause, cause: Cause) -> bool:
     """Once the cause is established, the steps for a mere suspicion would only distract."""
+    if cause.basis is Basis.EXPERIMENT and cause.owner is Owner.UPSTREAM and found.rule.owner is None:
+        return False  # these have the user look for a mistake of their own
     return found.rule.basis is not Basis.SUSPECTED or cause.basis is Basis.SUSPECTED
 
 
@@ -108,8 +113,7 @@ def _known(found: FittingCause) -> KnownMatch:
 def _add_advice(diagnosis: Diagnosis, rule: AdviceRule, facts: Facts) -> None:
     if (diagnosis.cause.owner or "unknown") not in rule.owners or (diagnosis.hidden_in and not rule.with_hidden_error):
         return
-    is_explained = diagnosis.cause.basis is Basis.EXPERIMENT or any(known.certain for known in diagnosis.known)
-    if rule.if_unexplained and is_explained:
+    if rule.if_unexplained and any(known.certain for known in diagnosis.known):
         return
     groups = match(rule.conditions, facts)
     if groups is not None:

@@ -3,14 +3,15 @@
 from crashtriage.common.markup import plain, shortened
 from crashtriage.model.crash import Crash
 
-_MOST_LINES, _LONGEST_LINE = 8, 160
+_MOST_LINES, _LONGEST_LINE = 11, 160
 
 
 def tried(crash: Crash) -> str:
-    """One a line. A long search loses its middle."""
+    """One a line. A long search loses its early steps."""
     lines = [shortened(plain(f"{row.change}: {row.outcome}"), _LONGEST_LINE) for row in crash.experiments]
     if len(lines) > _MOST_LINES:
-        lines[3:-4] = [f"and {len(lines) - 7} more, which the issue text lists"]
+        left_out = len(lines) - _MOST_LINES + 1
+        lines[1 : 1 + left_out] = [f"{left_out} more, which the issue text lists"]
     return "\n".join(lines)
 
 

@@ -72,10 +72,12 @@ class _Search:
         if not self._lab.confirm(result):
             return
         way_out = self._survey.way_out(options)
-        names = self._named(culprits)
-        self._lab.conclude(
-            f"The failure needs {names} in TensorRT: left to Torch, it passes.", self._owner(), [], way_out
-        )
+        summary = f"The failure needs {self._named(culprits)} in TensorRT, and does not come in Torch."
+        is_narrowed = len(culprits) < max(len(self._survey.operators), 2)
+        self._lab.conclude(summary, self._owner() if is_narrowed else self._lab.owner, [], way_out)
+        converters = [self._survey.converters.get(node["key"]) for node in self._survey.nodes_of(culprits)]
+        if converter := next(filter(None, converters), None):
+            self._blame_the_converter(summary.removesuffix("."), converter, way_out)
         if len(culprits) == 1:
             self._blame_a_node(culprits, way_out)
 
@@ -134,7 +136,8 @@ class _Search:
             self._lab.crash.node = node
         place = f" from {code(os.path.basename(node.source))}" if node.source else ""
         summary = f"The failure needs the node {code(node.name)} ({code(node.kind)}){place} in TensorRT"
-        summary += ", and no other" if alone.same else ": with that operator left to Torch, it passes"
+        if alone.same:
+            summary += ", and no other"
         if converter := self._survey.converters.get(guilty["key"]):
             self._blame_the_converter(summary, converter, way_out)
         else:
@@ -144,7 +147,7 @@ class _Search:
         where = code(os.path.basename(converter))
         step = f"Check the converter at {where}: its weights must stay valid until the engine is built."
         owner = None if "-packages/" in converter else Owner.USER
-        self._lab.conclude(f"{summary}; its layers come from the custom converter at {where}.", owner, [step], way_out)
+        self._lab.conclude(f"{summary}: its layers come from the custom converter at {where}.", owner, [step], way_out)
 
     def _owner(self) -> Owner | None:
         """An error may be the right answer to a model that is not supported, but a crash never is."""
@@ -174,7 +177,8 @@ class _Search:
         return self._results[key]
 
     def _leave_nodes(self, keys: list[str], operators: list[str]) -> Result:
-        words = f"the last {counted(len(keys), 'node')} of {self._named(operators)} left to Torch"
+        last = "node" if len(keys) == 1 else f"{len(keys)} nodes"
+        words = f"the last {last} of {self._named(operators)} left to Torch"
         change = self._refusing(words, keys, self._search_options)
         change.if_passes, change.if_same = "The guilty node is among those.", "An earlier node fails."
         return self._lab.attempt(change)

@@ -125,7 +125,8 @@ def _interpreter(module: Any, probe: Probe) -> None:
 
     @functools.wraps(run)
     def run_noted(interpreter: Any, *arguments: Any, **options: Any) -> Any:
-        nodes = [node for node in interpreter.module.graph.nodes if _KEY in node.meta]
+        # A partition's input has the `meta` of the node outside that makes it.
+        nodes = [node for node in interpreter.module.graph.nodes if _KEY in node.meta and node.op == "call_function"]
         probe.note("converting", {node.meta[_KEY]: _foreign_converter(module.CONVERTERS.get(node)) for node in nodes})
         return run(interpreter, *arguments, **options)
 
