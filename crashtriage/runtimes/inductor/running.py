@@ -15,6 +15,7 @@ from crashtriage.runtimes.fx.origins import add_source
 from crashtriage.runtimes.fx.running import Running
 from crashtriage.runtimes.fx.values import MOST_ITEMS, tensors_in
 from crashtriage.runtimes.inductor.current_lines import CurrentLines
+from crashtriage.runtimes.inductor.element_types import note_wrong_types
 from crashtriage.runtimes.inductor.kernel_names import node_of_kernel
 from crashtriage.runtimes.inductor.origins import Origin, Suspects, find_origins
 from crashtriage.runtimes.inductor.wrapper import WRAPPER_FRAME, Step, step_at, steps_near
@@ -29,7 +30,8 @@ def running_kernel(calls: Sequence[Call], crash: Crash) -> Running | None:
         return None
     wrapper, callers = calls[index], calls[index + 1 :]
     compiled = _compiled_graph_call(wrapper, callers)
-    lines = (compiled["self"]["source_code"].text() if compiled else _from_disk(wrapper.file)).split("\n")
+    text = compiled["self"]["source_code"].text() if compiled else _from_disk(wrapper.file)
+    lines = text.split("\n")
     step = step_at(lines, wrapper.line)
     if step is None:
         return None
@@ -38,6 +40,7 @@ def running_kernel(calls: Sequence[Call], crash: Crash) -> Running | None:
     for name in step.arguments[:_MOST_BUFFERS]:
         if value := wrapper.get(name):
             node.tensors += tensors_in(name, value, crash.fault.address)
+    note_wrong_types(text, step, node.tensors)
     if compiled:
         steps = steps_near(lines, step.line, _WRAPPER_REACH)
         node.neighbours = [other.text for other in _beside(step, steps)]
