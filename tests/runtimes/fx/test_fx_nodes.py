@@ -35,7 +35,7 @@ def test_the_node_its_module_line_and_tensor(crashes, case):
     assert place(crash) == ("blocks.1", marked(PROGRAM, "scales"))
     assert node["call_chain"][0].endswith(marked(PROGRAM, "calls the block"))
     assert len(faulty_tensors(crash)) == 1 and "gain" in faulty_tensors(crash)[0]
-    assert node["neighbours"][-1].startswith("%add_1 = ")
+    assert "add" in node["neighbours"][-1] and node["neighbours"][-1].endswith(", %mul_1)")
     assert crash["cause"]["owner"] == "user"
 
 
