@@ -1,22 +1,20 @@
-"""Which Python thread the crash belongs to. A native worker has no Python frames, but works for a thread that has."""
+"""The Python calls that led to the crash, for decoders to read their variables."""
 
 from __future__ import annotations
 
 import logging
 import re
-from itertools import takewhile
 from typing import Callable, Hashable, Sequence, TypeVar
 
 from crashtriage.memory.protocols import Unreadable
 from crashtriage.memory.python_calls import Call, calls_of
 from crashtriage.memory.python_objects import Heap
 from crashtriage.memory.scene import HeldThread, Scene
-from crashtriage.model.crash import Frame
+from crashtriage.model.workers import employers_of, native_top
 
 T = TypeVar("T")
 
 _log = logging.getLogger(__name__)
-_ON_EVERY_STACK = re.compile(r"(libc|libpthread|libstdc\+\+|libgcc_s|ld)[.-]|lib[gi]?omp|(lib)?python|\[vdso")
 _MOST_CALLERS = 64
 
 
@@ -25,16 +23,8 @@ def calling_threads(scene: Scene) -> list[HeldThread]:
     crashed, *others = scene.threads
     if crashed.thread.python_frames:
         return [crashed]
-    libraries = [frame.module for frame in crashed.thread.frames if not _ON_EVERY_STACK.match(frame.module or "libc.")]
-    in_python = [held for held in others if held.thread.python_frames]
-    for library in dict.fromkeys(libraries):
-        if callers := [held for held in in_python if library in {frame.module for frame in _native_top(held)}]:
-            return callers[:_MOST_CALLERS]
-    return []
-
-
-def _native_top(held: HeldThread) -> list[Frame]:
-    return list(takewhile(lambda frame: "PyEval_EvalFrame" not in (frame.function or ""), held.thread.frames))
+    employers = employers_of(crashed.thread.frames, [held.thread for held in others])[:_MOST_CALLERS]
+    return [held for held in others if any(held.thread is thread for thread in employers)]
 
 
 def has_frame(scene: Scene, pattern: re.Pattern[str]) -> bool:
@@ -54,17 +44,23 @@ def read_from_callers(
     except Unreadable:
         _log.debug("the objects of this release of Python are not known")
         return None
-    found = [read(calls_of(heap, _thread_pointer(held))) for held in calling_threads(scene)]
+    found = [read(_calls(heap, held)) for held in calling_threads(scene)]
     if len({None if one is None else identity(one) for one in found}) != 1:
         _log.debug("%d threads might have started the crashed worker, and they are at different places", len(found))
         return None
     return found[0]
 
 
-def _thread_pointer(held: HeldThread) -> int:
-    return held.registers.get("fs_base") or held.registers.get("tpidr", 0)
+def _calls(heap: Heap, held: HeldThread) -> list[Call]:
+    calls = calls_of(heap, held.registers.get("fs_base") or held.registers.get("tpidr", 0))
+    for call, frame in zip(calls, held.thread.python_frames):
+        if (call.file, call.function) != (frame.file, frame.function):
+            break
+        if frame.line:
+            call.line = frame.line  # it is slow to work out again in a very long function
+    return calls
 
 
 def depth_of(scene: Scene, call_index: int) -> int:
     """For `Scene.offer_node`. Python calls count as frames that follow the native ones above them."""
-    return len(_native_top(scene.threads[0])) + call_index
+    return len(native_top(scene.threads[0].thread.frames)) + call_index

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import struct
 from dataclasses import dataclass
-from enum import IntFlag
+from enum import IntEnum
 from typing import NamedTuple, TypeVar
 
 from crashtriage.memory.cpython import header_size
@@ -22,7 +22,7 @@ _MOST_BASES, _MOST_MEMBERS, _MOST_SEARCHED = 32, 200, 10_000
 _OLDEST, _NEWEST = 10, 14
 
 
-class Flag(IntFlag):
+class Flag(IntEnum):
     """Of `tp_flags`. From INT on, they hold for subclasses too."""
 
     INLINE_VALUES = 1 << 2
@@ -59,6 +59,7 @@ class Heap:
         require(_OLDEST <= self.minor <= _NEWEST)
         self.is_free_threaded = self.header > 16
         self._types: dict[int, PythonType] = {}
+        self._object_types: dict[int, PythonType] = {}
         self._keys: dict[int, str | None] = {}
 
     def _minor_version(self) -> int:
@@ -74,10 +75,13 @@ class Heap:
     def field(self, address: int, offset: int) -> int:
         return self.reader.word(address + self.header + offset)
 
-    def type_at(self, address: int) -> PythonType:
-        if address not in self._types:
-            self._types[address] = self._read_type(address)
-        return self._types[address]
+    def type_of(self, address: int) -> PythonType:
+        if address not in self._object_types:
+            type_address = self.field(address, -8)
+            if type_address not in self._types:
+                self._types[type_address] = self._read_type(type_address)
+            self._object_types[address] = self._types[type_address]
+        return self._object_types[address]
 
     def _read_type(self, address: int) -> PythonType:
         names: list[str] = []
@@ -100,7 +104,7 @@ class Heap:
         return members
 
     def key_text(self, address: int) -> str | None:
-        """Keys are shared among objects, so each is read once."""
+        """For keys and other strings that many objects share, so that each is read once."""
         if address not in self._keys:
             key = self.at(address)
             self._keys[address] = key.text() if key.has(Flag.STR) else None
@@ -170,7 +174,7 @@ class PyObject:
 
     @property
     def type(self) -> PythonType:
-        return self.heap.type_at(self.field(-8))
+        return self.heap.type_of(self.address)
 
     @property
     def type_name(self) -> str:
@@ -180,8 +184,8 @@ class PyObject:
     def is_a(self, class_name: str) -> bool:
         return class_name in self.type.names
 
-    def has(self, flags: Flag) -> bool:
-        return bool(self.type.flags & flags.value)
+    def has(self, flags: int) -> bool:
+        return bool(self.type.flags & flags)
 
     def text(self) -> str:
         require(self.has(Flag.STR))

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from crashtriage.model.crash import Crash, PythonFrame
 from crashtriage.model.enums import Kind
+from crashtriage.model.workers import employers_of
 from crashtriage.rules.runtime import COMPONENT_RULES, GENERATED_FILES, VAGUE_ERRORS, any_of, is_one_of
 from crashtriage.signature.evidence import ASSERTION, ERROR, LAYERS, PYTHON_FRAMES, STEP, Evidence
 from crashtriage.signature.names import normalise
@@ -63,9 +64,11 @@ def is_installed(frame: PythonFrame) -> bool:
 
 
 def user_frame(crash: Crash) -> PythonFrame | None:
-    """Where the user's own code called in. On a native worker thread, that is on the main thread."""
-    stacks = [crash.python_frames, *(thread.python_frames for thread in crash.other_threads)]
-    frames = next(filter(None, stacks), [])
+    """Where the user's own code called in. On a native worker thread, that is on the thread that it works for."""
+    frames = crash.python_frames
+    if not frames:
+        threads = [*employers_of(crash.frames, crash.other_threads), *crash.other_threads]
+        frames = next((thread.python_frames for thread in threads if thread.python_frames), [])
     return next((frame for frame in frames if not is_installed(frame) and not _is_generated(frame)), None)
 
 

@@ -36,8 +36,12 @@ def related(node: PyObject, relation: str, most: int) -> list[PyObject]:
     return [other for other, _ in node[relation].table().items(most)]
 
 
+def op_of(node: PyObject) -> str | None:
+    return node.heap.key_text(node["op"].address)
+
+
 def kind_of(node: PyObject) -> str:
-    op = node["op"].text()
+    op = op_of(node) or ""
     require(op in _OPS)
     if op == "call_function":
         return function_name(node["target"])
@@ -57,7 +61,7 @@ def _called_module(node: PyObject) -> PyObject:
 
 def line_of(node: PyObject) -> str:
     """As in `%mul_2 = aten.mul.Tensor(%relu_2, %gain)`."""
-    op = node["op"].text()
+    op = op_of(node)
     if op == "output":
         return f"return ({written_items(node['_args'])})"
     if op not in CALLS:
@@ -71,7 +75,7 @@ def module_of(node: PyObject) -> str | None:
     stack = node["meta"].table().get("nn_module_stack")
     entries = stack.table().items(_DEEPEST_MODULE) if stack else []
     if not entries:
-        return node["target"].text() if node["op"].text() == "call_module" else None
+        return node["target"].text() if op_of(node) == "call_module" else None
     key, value = entries[-1]
     # The value is the path and the class, except in old releases of the symbolic tracer.
     return origins.module_path(value.item(0).text() if value.is_sequence else key.text())
@@ -80,7 +84,7 @@ def module_of(node: PyObject) -> str | None:
 def operands(node: PyObject, value_of: Callable[[PyObject], PyObject | None], fault: int | None) -> list[TensorInfo]:
     """The tensors that the node was given, and those of the module that it calls."""
     values = [(f"%{source['name'].text()}", value_of(source)) for source in related(node, "_input_nodes", MOST_ITEMS)]
-    if node["op"].text() == "call_module":
+    if op_of(node) == "call_module":
         values += attempt(lambda: _own_tensors(node), [])
     return [tensor for name, value in values if value for tensor in tensors_in(name, value, fault)][:MOST_ITEMS]
 

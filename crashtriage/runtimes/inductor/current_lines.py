@@ -78,11 +78,12 @@ def _model_line(candidates: list[Traced]) -> ModelLine | None:
 
 
 def _was_compiled_here(compiled: Call) -> bool:
-    """The counters are for the whole process, so one hit puts every graph in doubt."""
-    if compiled["self"].get("_fx_graph_cache_key") is None:
-        return True
-    counts = compiled.globals()["counters"].table()["inductor"].table()
-    return counts.get("fxgraph_cache_hit") is None and counts.get("fxgraph_cache_miss") is not None
+    """The counters are for the whole process, so one hit puts every graph in doubt. So does a lack of counters."""
+    counters = compiled.globals()["counters"].table()
+    if counters["aot_autograd"].table().get("autograd_cache_hit"):
+        return False
+    inductor = counters.get("inductor")
+    return inductor is None or inductor.table().get("fxgraph_cache_hit") is None
 
 
 def _read_trace(calls: Sequence[Call]) -> Trace:
@@ -90,7 +91,7 @@ def _read_trace(calls: Sequence[Call]) -> Trace:
     caller = present(next((call for call in calls if call.is_in("torch/_dynamo/eval_frame.py", "_fn")), None))
     graph = caller["fn"]["zero_grad"]["__self__"]["_graph"]
     walked = graphs.walk(graph["_root"], most=_MOST_WALKED)
-    calling = list(islice((node for node in walked if node["op"].text() in nodes.CALLS), _MOST_TRACED))
+    calling = list(islice((node for node in walked if nodes.op_of(node) in nodes.CALLS), _MOST_TRACED))
     visits: list[Visit] = []
     for traced in valid(lambda node: Traced(node, node["meta"].table()["stack_trace"].text()), calling):
         for place in all_places(traced.stack_trace)[:1]:

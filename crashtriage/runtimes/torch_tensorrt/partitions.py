@@ -10,7 +10,7 @@ from crashtriage.memory.python_objects import Flag, PyObject
 from crashtriage.memory.reader import attempt
 from crashtriage.model.crash import Segment
 from crashtriage.runtimes.fx import graphs
-from crashtriage.runtimes.fx.nodes import related
+from crashtriage.runtimes.fx.nodes import op_of, related
 from crashtriage.runtimes.fx.values import MOST_ITEMS
 
 _INTERPRETER = "/dynamo/conversion/_TRTInterpreter.py"
@@ -39,7 +39,7 @@ def current_conversion(calls: Sequence[Call]) -> Conversion | None:
 def _describe(interpreter: PyObject, failing: PyObject | None) -> Segment:
     graph = interpreter["module"]["_graph"]
     root, specifications = graph["_root"], interpreter["input_specs"]
-    inputs = [node for node in graphs.walk(root) if node["op"].text() == "placeholder"]
+    inputs = [node for node in graphs.walk(root) if op_of(node) == "placeholder"]
     return Segment(
         target="TensorRT",
         node_count=graph["_len"].integer(),

@@ -1,13 +1,16 @@
 """Real crashes in FX graphs, on the oldest and the newest torch."""
 
+import msgspec
 import pytest
 
 from crashtriage.memory.python_calls import calls_of
 from crashtriage.memory.python_objects import Heap
 from crashtriage.memory.reader import Reader
+from crashtriage.model.crash import Crash
 from crashtriage.process.capture.python_frames import interpreter_module
 from crashtriage.runtimes.fx.origins import model_places, module_path
 from crashtriage.runtimes.fx.running import running_node
+from crashtriage.signature.stackless import user_frame
 from tests.gdb_scripts.test_printers import debug
 from tests.runtimes.crash_sets import faulty_tensors, marked, place, record_crashes
 from tests.runtimes.torchscript.test_ir import state_of
@@ -51,6 +54,7 @@ def test_traced_graphs_which_record_no_lines(crashes):
 def test_a_worker_takes_the_node_only_of_a_thread_that_it_works_for(crashes):
     worker = crashes["worker_thread"]
     assert worker["thread_id"] != worker["process"]["pid"] and worker["node"]["kind"] == "torch.div"
+    assert user_frame(msgspec.convert(worker, Crash)).function == "serve"
     assert crashes["unrelated_thread"]["node"] is None
     assert crashes["after_the_graph"]["node"] is None
 
