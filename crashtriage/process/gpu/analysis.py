@@ -11,26 +11,38 @@ from crashtriage.process.debugger.mi import Gdb, GdbFailure, console
 from crashtriage.process.gpu.core_file import GpuCoreHeader, read_header
 from crashtriage.process.gpu.cuda_gdb import current_row, fault_at_stop, started_cuda_gdb
 from crashtriage.process.gpu.locate import cuda_gdb_for_a_core
-from crashtriage.runtimes.cuda.faults import add_fault
+from crashtriage.runtimes.cuda.errors import error_of, signal_numbered
+from crashtriage.runtimes.cuda.faults import add_fault, fault_in
 
 
 def analyse_gpu_core(file: BinaryIO, modified: float) -> tuple[Crash, GpuCoreHeader]:
     header = read_header(file)
+    crash = _ask_cuda_gdb(file, header) if header.has_kernel else _without_a_kernel(header)
+    crash.origin, crash.id, crash.time = Origin.CORE, header.identity, timestamp(header.written or modified)
+    if header.driver:
+        crash.environment.versions["driver"] = header.driver
+    return crash, header
+
+
+def _without_a_kernel(header: GpuCoreHeader) -> Crash:
+    if header.exception is None:
+        raise UserError("a GPU core with no running kernel and no fault. To catch one: crashtriage run --gpu -- CMD")
+    signal = signal_numbered(header.exception)
+    return fault_in(error_of(signal), [], signal)
+
+
+def _ask_cuda_gdb(file: BinaryIO, header: GpuCoreHeader) -> Crash:
     program = cuda_gdb_for_a_core()
     try:
         with started_cuda_gdb(program) as gdb:
             # By descriptor, since an unpacked core has no name.
-            crash = _read(gdb, f"/proc/{os.getpid()}/fd/{file.fileno()}")
+            return _read(gdb, f"/proc/{os.getpid()}/fd/{file.fileno()}")
     except GdbFailure as failure:
         driver = f" of driver {header.driver}" if header.driver else ""
         raise UserError(
             f"cuda-gdb could not read this GPU core{driver} ({str(failure).partition('.')[0]}). If the core is whole, "
             "it needs a cuda-gdb that is at least as new as the driver's CUDA version."
         ) from failure
-    crash.origin, crash.id, crash.time = Origin.CORE, header.identity, timestamp(header.written or modified)
-    if header.driver:
-        crash.environment.versions["driver"] = header.driver
-    return crash, header
 
 
 def _read(gdb: Gdb, path: str) -> Crash:

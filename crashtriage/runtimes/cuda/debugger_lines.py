@@ -1,7 +1,8 @@
 """What cuda-gdb prints at a fault, and the `coredump:` lines that the driver prints while it writes a GPU core."""
 
-from crashtriage.model.crash import Frame
-from crashtriage.runtimes.cuda.errors import error_of, signal_of
+from crashtriage.model.crash import Crash, Frame
+from crashtriage.model.enums import Kind
+from crashtriage.runtimes.cuda.errors import error_of, signal_numbered, signal_of
 from crashtriage.runtimes.cuda.faults import fault_in, point_at
 from crashtriage.text.patterns import lazy
 from crashtriage.text.traces.gdb_frames import FRAME_START, read_frame
@@ -96,7 +97,7 @@ def _parse_session(lines: list[str], start: int) -> Passage | None:
             return None
         end, index = after or end, after or index + 1
     if not (session.is_on_gpu and session.has_faulted):
-        return None
+        return Passage(start, end, Crash(Kind.INCOMPLETE))
     crash = fault_in(error_of(session.signal), session.located_frames(), session.signal)
     return Passage(start, end, crash, Trust.DEBUGGER)
 
@@ -107,7 +108,7 @@ def _parse_dump(lines: list[str], start: int) -> Passage | None:
         return None
     rows = list(run_of(lines, start + 1, _DUMP_LINE, patience=0))
     frames = [frame(row[3], None, row[2]) for _, row in rows if row[1]]
-    signal = f"CUDA_EXCEPTION_{detected[1]}"
+    signal = signal_numbered(int(detected[1]))
     crash = fault_in(error_of(signal), _outermost_last(frames), signal)
     return Passage(start, rows[-1][0] + 1 if rows else start + 1, crash, Trust.DEBUGGER)
 

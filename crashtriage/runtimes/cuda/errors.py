@@ -82,7 +82,11 @@ NUMBERED_HINTS = tuple(
 def signal_of(words: str) -> str | None:
     """`Warp Illegal Address` gives CUDA_EXCEPTION_14."""
     number = _NUMBERS.get(words.strip(" .").replace("-", " ").lower())
-    return f"{_SIGNAL_PREFIX}{number}" if number else None
+    return signal_numbered(number) if number else None
+
+
+def signal_numbered(exception: int) -> str:
+    return f"{_SIGNAL_PREFIX}{exception}"
 
 
 def is_gpu_signal(signal: str | None) -> bool:

@@ -66,7 +66,7 @@ def add_fault(crash: Crash, fault: Crash) -> None:
     if fault.gpu and fault.gpu.launched_at:
         crash.gpu.launched_at, crash.python_frames = fault.gpu.launched_at, fault.python_frames
     crash.python_frames = crash.python_frames or fault.python_frames
-    if is_located(fault) and not is_gpu_signal(crash.signal):
+    if (is_located(fault) or is_gpu_signal(fault.signal)) and not is_gpu_signal(crash.signal):
         crash.signal = fault.signal or crash.signal
     if is_located(fault):
         _add_details(crash, fault)

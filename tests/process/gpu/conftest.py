@@ -16,11 +16,13 @@ def pytest_collection_modifyitems(config, items):
         items[:] = [item for item in items if not item.get_closest_marker("gpu")]
 
 
-def outline_of_a_dump():
+def outline_of_a_dump(kernels):
     """The tables that are read without cuda-gdb, laid out as driver 580 does."""
     tables = {
         ".cudbg.devtbl": bytes(88),
         ".cudbg.ctxtbl.dev0": struct.pack("<Q28xI", 0x55DC28B0B4C0, 966),
+        ".cudbg.gridtbl.dev0": bytes(136 * kernels),
+        ".cudbg.smtbl.dev0": struct.pack("<8xII32x", 14, 1),
         ".cudbg.meta": struct.pack("<Q6I", 39, 580, 178, 13, 0, 47, 1799065389),
     }
     names = "\0".join(["", *tables, ".shstrtab", ""]).encode()
@@ -34,9 +36,9 @@ def outline_of_a_dump():
 
 
 @pytest.fixture
-def dump(tmp_path):
+def dump(tmp_path, request):
     path = tmp_path / "dump"
-    path.write_bytes(outline_of_a_dump())
+    path.write_bytes(outline_of_a_dump(kernels=getattr(request, "param", 1)))
     return path
 
 

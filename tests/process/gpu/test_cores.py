@@ -35,6 +35,13 @@ def test_a_core_gives_the_fault_and_the_id_of_its_text(dump, replay, name, error
     assert crash["signature"]["id"] == case_of(printed).verdict.signature.id is not None
 
 
+@pytest.mark.parametrize("dump", [0], indirect=True)
+def test_a_kernel_that_had_ended_is_not_guessed(dump):
+    crash = analysed(dump, env={"CRASHTRIAGE_CUDA_GDB": "/absent/cuda-gdb"})
+    assert (crash["gpu"]["error"], crash["gpu"]["kernel"], crash["signature"]["id"]) == (ILLEGAL, None, None)
+    assert "compute-sanitizer" in crash["next_steps"][0]
+
+
 def test_a_packed_copy_is_the_same_crash(dump, replay, tmp_path):
     replay("row_sums")
     (tmp_path / "packed").write_bytes(lzma.compress(dump.read_bytes()))
