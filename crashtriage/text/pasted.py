@@ -2,7 +2,7 @@
 
 from crashtriage.text.patterns import lazy
 
-_MARKDOWN_LINK = lazy(r"\[(#?\w{1,12})\]\(https?://[^\s()]{1,300}\)")
+_MARKDOWN_LINK = lazy(r"\[([^\s\[\]]{1,300})\]\(https?://[^\s()]{1,300}\)")
 _FRAME_AS_URL = lazy(
     r"https?://[\w.-]{1,100}/[\w.-]{1,100}/[\w.-]{1,100}/(?:issues|pull)/(\d{1,4})(?=:? +(?:0x|<|[\w:]+[ (<:]))"
 )

@@ -107,6 +107,8 @@ def test_one_general_message_with_different_causes():
     assert id_of(memory + NO_IMPLEMENTATION.format("Conv_1")) == id_of(memory + NO_IMPLEMENTATION.format("Conv_7"))
     assert id_of(memory + NO_IMPLEMENTATION.format("Conv_1")) != id_of(other + NO_IMPLEMENTATION.format("Conv_1"))
     assert id_of(NO_IMPLEMENTATION.format("Conv_1")) != id_of(NO_IMPLEMENTATION.format("Conv_7"))
+    illegal = "error: failed to legalize operation '{}' that was explicitly marked illegal"
+    assert id_of(illegal.format("tt.load")) != id_of(illegal.format("tt.dot"))
     assert id_of(NODE_STATUS.format("Add_1")) != id_of(NODE_STATUS.format("Add_2"))
 
 
@@ -191,6 +193,13 @@ def test_the_node_that_dynamo_was_executing():
         ),
         ("F0102 10:00:00.000001 7 hlo_module.cc:9] Unhandled opcode", "xla", "Unhandled opcode", None),
         ("tvm.error.InternalError: Check failed: (a == b) is false: no layout", "tvm", "no layout", None),
+        ("error: failed to legalize operation 'tt.load' that was marked illegal", "triton", "legalize", "tt.load"),
+        ("FAILED test_a.py::test_b - RuntimeError: PassManager::run failed", "triton", "PassManager", None),
+        ("(Worker rank=0 pid=7) ERROR 05-10 16:00:15 [executor.py:47] RuntimeError: no room", "other", "no room", None),
+        ("Failed: Cuda error /src/reduce.cuh:455 'invalid argument'", "cuda", "invalid argument", None),
+        ("E xla/status_macros.cc:57] INTERNAL: RET_CHECK failure (a.cc:6) dnn != nullptr", "xla", "dnn", None),
+        ("Assertion failed: !mProfiles.empty()\nengine.cpp:1885\nAborting...", "other", "mProfiles", None),
+        ("/usr/bin/ld: cannot find -lcuda: No such file or directory", "other", "-lcuda", None),
         ("./app: error while loading shared libraries: libz.so.1: cannot open", "other", "libz.so.1", None),
     ],
 )

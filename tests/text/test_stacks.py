@@ -89,6 +89,11 @@ def test_a_trace_that_lost_its_top_blames_nothing():
             None,
             "net::fuse",
         ),
+        (
+            "SIGSEGV(11), PID: 7, Thread 7:\n[0] net::fuse()+0xa3(0x7f0000001000) in /libnet.so\n",
+            "SIGSEGV",
+            "net::fuse",
+        ),
         ("Process finished with exit code -1073741819 (0xC0000005)\n", "SIGSEGV", None),
         ("Fatal error. System.AccessViolationException: Attempted to read protected memory.\n", "SIGSEGV", None),
         (

@@ -70,7 +70,7 @@ def message_in(line: str) -> str | None:
     if (coded := CODED.search(line)) and not is_milder:
         return line[coded.start() :]
     if prefix:
-        return line[prefix.end() :]
+        return line[prefix.end() :].removeprefix("[TRT]")
     phrase = _PHRASE.search(line)
     if is_milder and "CUDA initialization failure" not in line:
         return None
@@ -107,7 +107,7 @@ def _parse_error(lines: list[str], start: int) -> Passage | None:
 
 
 def _goes_on(message: str, following: str) -> bool:
-    if not following.strip() or log_level(following) or following.startswith(("Traceback", "[", "ERROR")):
+    if not following.strip() or log_level(following) or following.startswith(("Traceback", "[", "ERROR", "In node ")):
         return False
     return message.endswith(_GOES_ON) or message.count("(") > message.count(")") or message.startswith("Assertion")
 

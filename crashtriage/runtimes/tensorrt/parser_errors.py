@@ -36,7 +36,7 @@ def _parse_block(lines: list[str], start: int) -> Passage | None:
             if index > start:
                 break
             node = Node(heading[1], name=heading[2], runtime=NodeRuntime.ONNX)
-        elif field := _NODE_FIELD.search(line):
+        if field := _NODE_FIELD.search(line):
             node, last = _with_field(node, field[1], field[2]), index
         elif site := _SITE.search(line):
             return _finish(lines, start, index, site, node)

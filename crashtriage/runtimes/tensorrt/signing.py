@@ -1,6 +1,6 @@
 """An error that TensorRT logged has one id, whichever program logged it and whatever failed after it."""
 
-from crashtriage.model.crash import Crash
+from crashtriage.model.crash import Crash, Node
 from crashtriage.model.enums import Kind, NodeRuntime
 from crashtriage.signature.evidence import ERROR, Evidence
 from crashtriage.signature.stack import StackReading
@@ -37,9 +37,15 @@ def evidence(crash: Crash, stack: StackReading) -> Evidence | None:
         found.tokens[1] = found.tokens[1].rpartition("::")[2]
     if _NO_IMPLEMENTATION in first_line:
         found.tokens += _why_no_implementation(crash)
-    elif crash.node and crash.node.runtime != NodeRuntime.TENSORRT:
+    elif crash.node and _depends_on_the_operator(crash.node, first_line, bool(asserted)):
         found.tokens.append(crash.node.kind)
     return found
+
+
+def _depends_on_the_operator(node: Node, error: str, has_site: bool) -> bool:
+    if node.runtime == NodeRuntime.ONNX:
+        return "plugin" in error.lower()  # the parser says this of every operator that it does not know
+    return node.runtime != NodeRuntime.TENSORRT and not has_site
 
 
 def _title(error: str) -> str:

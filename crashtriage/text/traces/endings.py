@@ -17,7 +17,7 @@ _CORE_DUMPED = lazy(rf"({SIGNAL_WORDS}) *\(core dumped\)\.?$", re.IGNORECASE)
 _LAUNCHER = lazy(
     r"(?:terminated (?:with|by)|exited on|interrupted by|killed by|died with|exited due to|Fatal|failed with"
     rf"|crashed with) (?:signal:? |<Signals\.)(SIG[A-Z]+|\d+|{SIGNAL_WORDS})|exitcode *[:=] ?-(\d+)"
-    r"|Signal (\d+) \(SIG\w+\) received by PID|^(SIG[A-Z]+): [a-z ]+$|^# +(SIG[A-Z]+) \(0x\w+\) at pc="
+    r"|Signal (\d+) \(SIG\w+\) received by PID|^(SIG[A-Z]+)(?:: [a-z ]+$|\(\d)|^# +(SIG[A-Z]+) \(0x\w+\) at pc="
     r"|(?:exit(?:ed with)?(?: exit)? (?:code|status)|return ?code)(?::| of)? \(?(-\d+|1[34]\d|322122\d{4})\b",
     re.IGNORECASE,
 )
@@ -90,7 +90,8 @@ PARSER = Parser(
     (
         "egmentation", "Abort", "abort", "Bus error", "bus error", "llegal ", "point exception", "Killed", " killed",
         "core dumped", "signal", "Signal", "exitcode", "exit code", "exit status", "with code", "return code",
-        "returncode", "Exit Code", " at pc=", "Trace/", "trace trap", "段错误", "已放弃", "Speicherzugriffsfehler",
+        "returncode", "Exit Code", "\nSIG", " at pc=",
+        "Trace/", "trace trap", "段错误", "已放弃", "Speicherzugriffsfehler",
     ),
     _parse,
 )  # fmt: skip

@@ -26,6 +26,9 @@ _ASSERTIONS = (
     # Windows: Assertion failed: size > 0, file C:\split.cpp, line 658
     lazy(r"^\s*Assertion failed: (?P<expression>.*), file (?P<file>[^,]+), line (?P<line>\d{1,9})"),
 )
+# Libraries have macros of their own, which may put the site on the next line and need not abort.
+_OWN_ASSERTION = lazy(r"^(?!.*(?:Error: |WARN|\[W\]))(?:.{0,100}[:\]] )?(Assertion failed: (.+))")
+_LONE_SITE = lazy(r"\s*(\S{1,400}):(\d{1,9})$")
 _CHECK = lazy(r"Check failed: (?P<expression>.*)")
 _THROWN_CHECK = lazy(r"Error: |what\(\)|^\s+Check failed| is false")
 _MALLOC = lazy(
@@ -67,7 +70,18 @@ def _parse_assertion(lines: list[str], start: int) -> Passage | None:
     if match := _CHECK.search(line):
         kind = Kind.EXCEPTION if _THROWN_CHECK.search(line) else Kind.CRASH
         return Passage(start, start + 1, Crash(kind, assertion=assertion_in(match, line)))
-    return None
+    return _own_assertion(line, lines[start + 1 : start + 2], start)
+
+
+def _own_assertion(line: str, following: list[str], start: int) -> Passage | None:
+    match = _OWN_ASSERTION.match(line)
+    if match is None:
+        return None
+    failed = Assertion(match[1], match[2])
+    if site := _LONE_SITE.match("".join(following)):
+        failed.file, failed.line = site[1], int(site[2])
+    crash = Crash(Kind.EXCEPTION, exception=Thrown("Assertion", match[1]), assertion=failed)
+    return Passage(start, start + 1, crash, is_logged=True)
 
 
 def _parse_malloc(lines: list[str], start: int) -> Passage | None:

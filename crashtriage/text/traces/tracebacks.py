@@ -10,7 +10,8 @@ from crashtriage.text.traces.passage import Parser, Passage
 
 FRAME = lazy(r'[\s|]{0,40}File "(.{0,1000}?)", line (\d{1,9})(?:, in (.*))?')
 RAISED = lazy(
-    r"[\s|]{0,40}(?:E  +)?((?:\w+\.){0,12}\w{0,80}(?:Error|Exception|Interrupt|Exit|Iteration|Failed|Unsupported)"
+    r"[\s|]{0,40}(?:E  +|(?:FAILED )?\S{1,400}::\S{1,400} - )?"
+    r"((?:\w+\.){0,12}\w{0,80}(?:Error|Exception|Interrupt|Exit|Iteration|Failed|Unsupported)"
     r"|(?:[a-z_]\w*\.){2,12}[A-Z]\w+(?=: ))(?::\s*(.*))?$"
 )
 _ANY_RAISED = lazy(r"((?:\w+\.){0,12}[A-Z]\w*)(?:: (.*))?$")
@@ -20,7 +21,7 @@ _ROOMY_FRAMES = (
     lazy(r"^(?:│ )?(\S+\.py):(\d{1,9}):? in ([\w<>]+)[ │]*$"),  # pytest and rich: lib/m.py:9: in f
 )
 # Older notebooks: /lib/m.py in f(x), and then the source, with an arrow at the line.
-_OLD_NOTEBOOK_FRAME = lazy(r"\[?(\S+\.py|<ipython-input[\w-]*>)(?:\]\(\S+\))? in (<[\w :]+>|\w+)(?:\(.*\))?$")
+_OLD_NOTEBOOK_FRAME = lazy(r"(\S+\.py|<ipython-input[\w-]*>) in (<[\w :]+>|\w+)(?:\(.*\))?$")
 _ARROW = lazy(r"-+> (\d{1,9}) ")
 _HEADING = "Traceback (most recent call last)"
 # A paste may have lost its frames. A library's own error still counts, and so do the builtin ones that libraries raise.
