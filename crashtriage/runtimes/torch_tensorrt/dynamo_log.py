@@ -74,5 +74,6 @@ def _listing(graph: list[str], node: Node | None) -> str | None:
         node.neighbours = [*producers, *users][:_MOST_NEIGHBOURS]
         graph = [*graph[:place], node.ir + FAILING_MARK, *graph[place + 1 :]]
     start, end = max(place - _CONTEXT_LINES, 0), place + _CONTEXT_LINES + 1
-    before, after = ["..."] if start else [], ["..."] if end < len(graph) else []
+    before = ["..."] if start else []
+    after = ["..."] if end < len(graph) else []
     return "\n".join([*before, *graph[start:end], *after]) or None

@@ -1,4 +1,4 @@
-"""All that the decoders can say about one thread. Reports and gdb's commands both start here."""
+"""The TorchScript node and the segment that one thread works on. Reports and gdb's commands both start here."""
 
 from __future__ import annotations
 

@@ -179,7 +179,8 @@ class Ir:
         if match[1] == "Scalar" and held.endswith("string"):
             return attempt(lambda: json.dumps(reader.string(value)[:200]), UNREADABLE)
         if held not in readers:
-            return f"<{held.rpartition('::')[2]}{'s' * (match[1] == 'Vector')}>"
+            name = held.rpartition("::")[2]
+            return f"<{name}s>" if match[1] == "Vector" else f"<{name}>"
         if match[1] == "Scalar":
             return attempt(lambda: readers[held](value), UNREADABLE)
         items = reader.vector(value, 16 if "::" in held else 8)

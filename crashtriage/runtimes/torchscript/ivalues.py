@@ -22,12 +22,13 @@ def tag_of(reader: Reader, address: int) -> int:
 
 
 def float_text(number: float) -> str:
-    whole = math.isfinite(number) and number == int(number) and abs(number) < 1e10
-    return ("-0." if str(number) == "-0.0" else f"{int(number)}.") if whole else f"{number:.17g}"
+    is_whole = math.isfinite(number) and number == int(number) and abs(number) < 1e10
+    return f"{number:.0f}." if is_whole else f"{number:.17g}"
 
 
 def list_text(items: list[str], count: int, brackets: str = "[]") -> str:
-    return brackets[0] + ", ".join(items + ["..."] * (count > len(items))) + brackets[1]
+    shown = [*items, "..."] if count > len(items) else items
+    return brackets[0] + ", ".join(shown) + brackets[1]
 
 
 def ivalue_text(reader: Reader, address: int, depth: int = 0, tensor_text: str | None = None) -> str:

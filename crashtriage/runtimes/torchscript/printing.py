@@ -6,6 +6,7 @@ from typing import Iterable, Iterator, Sequence
 
 from crashtriage.memory.reader import UNREADABLE, attempt, require, valid
 from crashtriage.model.crash import FAILING_MARK, Node
+from crashtriage.model.enums import NodeRuntime
 from crashtriage.runtimes.torchscript.ir import PROBE, Ir
 
 _DEEPEST_BLOCK = 60
@@ -25,8 +26,10 @@ def node_line(ir: Ir, node: int, without_probes: bool = False) -> str:
     kind = ir.kind(node)
     attributes = ", ".join(attempt(lambda: ir.attributes(node), [UNREADABLE]))
     head = f"{_declared(ir, ir.outputs(node))} = {kind}"
+    if attributes:
+        head += f"[{attributes}]"
     inputs = ir.operands(node) if without_probes else ir.inputs(node)
-    return f"{head}{f'[{attributes}]' if attributes else ''}({_named(ir, inputs)})"
+    return f"{head}({_named(ir, inputs)})"
 
 
 def located_line(ir: Ir, node: int) -> str:
@@ -47,7 +50,8 @@ def node_lines(ir: Ir, node: int, failing: int = 0, depth: int = 1) -> list[str]
 
     def lines() -> list[str]:
         require(depth < 2 * _DEEPEST_BLOCK)
-        text = [indent + located_line(ir, node) + FAILING_MARK * (node == failing)]
+        mark = FAILING_MARK if node == failing else ""
+        text = [indent + located_line(ir, node) + mark]
         for index, block in enumerate(ir.blocks(node)):
             text.append(f"{indent}  block{index}({_declared(ir, ir.parameters(block))}):")
             for inner in ir.nodes(block):
@@ -77,12 +81,16 @@ def cut_around_failure(lines: list[str], most: int) -> list[str]:
     centre = next((index for index, line in enumerate(body) if line.endswith(FAILING_MARK)), 0)
     start = max(min(centre - most * 2 // 3, len(body) - most), 0)
     after = len(body) - start - most
-    before_cut, after_cut = ([f"  ... {count} lines left out"] * (count > 0) for count in (start, after))
-    return [lines[0], *before_cut, *body[start : start + most], *after_cut, lines[-1]]
+    return [lines[0], *_left_out(start), *body[start : start + most], *_left_out(after), lines[-1]]
+
+
+def _left_out(count: int) -> list[str]:
+    return [f"  ... {count} lines left out"] if count > 0 else []
 
 
 def describe_node(ir: Ir, node: int) -> Node:
     described = Node(ir.kind(node), attempt(lambda: node_line(ir, node, without_probes=True), None))
+    described.runtime = NodeRuntime.TORCHSCRIPT
     place = attempt(lambda: ir.place(node), None)
     if place:
         described.source, described.source_text = str(place), place.text

@@ -23,8 +23,8 @@ _SPELLINGS = {
     "ScalarType": "ScalarType",
     "PyObject": "PyObject",
 }
-_WRAPPERS = ("Future", "RRef", "Await")
-_NAMED = ("Class", "Interface", "Enum")
+_CONTAINERS = ("List", "Optional", "Dict", "Union", "Tuple", "Future", "RRef", "Await")
+_NAMED = ("Class", "Interface")
 _FIRST_MEMBER = 32  # after the vtable, the kind and enable_shared_from_this
 _TYPE_POINTER = 16
 _DEEPEST = 12
@@ -41,7 +41,18 @@ def _kind(reader: Reader, address: int) -> str:
 def type_text(reader: Reader, address: int, depth: int = 0) -> str:
     require(depth < _DEEPEST)
     kind = _kind(reader, address)
+    if kind == "Tensor":
+        return attempt(lambda: _tensor_type(reader, address), "Tensor")
+    if kind == "Enum":
+        return f"Enum<{_name(reader, address)}>"
+    if kind in _NAMED:
+        return _name(reader, address)
+    if kind in _CONTAINERS:
+        return _container(reader, address, kind, depth)
+    return _SPELLINGS.get(kind, kind)
 
+
+def _container(reader: Reader, address: int, kind: str, depth: int) -> str:
     def member(slot: int) -> str:
         return type_text(reader, reader.word(slot), depth + 1)
 
@@ -51,23 +62,15 @@ def type_text(reader: Reader, address: int, depth: int = 0) -> str:
         return [member(item) for item in items]
 
     candidates = slots(address, _FIRST_MEMBER, 200)
-    if kind == "Tensor":
-        return attempt(lambda: _tensor_type(reader, address), "Tensor")
     if kind == "List":
         return member(address + _FIRST_MEMBER) + "[]"
-    if kind in _WRAPPERS:
-        return f"{kind}({member(address + _FIRST_MEMBER)})"
     if kind == "Optional":
         return first_valid(member, candidates) + "?"
-    if kind == "Dict":
-        return f"Dict({', '.join(first_valid(members, candidates))})"
-    if kind == "Union":
-        return f"Union({', '.join(first_valid(members, candidates))})"
+    if kind in ("Dict", "Union"):
+        return f"{kind}({', '.join(first_valid(members, candidates))})"
     if kind == "Tuple":
         return attempt(lambda: first_valid(lambda slot: _tuple(reader, slot, members(slot)), candidates), "()")
-    if kind in _NAMED:
-        return f"Enum<{_name(reader, address)}>" if kind == "Enum" else _name(reader, address)
-    return _SPELLINGS.get(kind, kind)
+    return f"{kind}({member(address + _FIRST_MEMBER)})"
 
 
 def _tuple(reader: Reader, elements_at: int, elements: list[str]) -> str:
