@@ -30,7 +30,8 @@ def running_kernel(calls: Sequence[Call], crash: Crash) -> Running | None:
         return None
     wrapper, callers = calls[index], calls[index + 1 :]
     compiled = _compiled_graph_call(wrapper, callers)
-    text = compiled["self"]["source_code"].text() if compiled else _from_disk(wrapper.file)
+    copy = compiled["self"].get("source_code") if compiled else None
+    text = copy.text() if copy else _from_disk(wrapper.file)
     lines = text.split("\n")
     step = step_at(lines, wrapper.line)
     if step is None:
@@ -55,7 +56,7 @@ def _compiled_graph_call(wrapper: Call, callers: Sequence[Call]) -> Call | None:
     for call in callers:
         if call.is_in("torch/_inductor/output_code.py", "__call__") or call.is_in("/codecache.py", "__call__"):
             key = call["self"].get("cache_key")
-            return call if key and key.text() in wrapper.file and call["self"].get("source_code") else None
+            return call if key and key.text() in wrapper.file else None
     return None
 
 

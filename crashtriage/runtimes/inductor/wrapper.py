@@ -14,7 +14,7 @@ _STEP = re.compile(
     rf" +(?:\w+ = )?(?:(?P<kernel>{KERNEL_NAME.pattern})(?:\.run)?"
     r"|(?:extern_kernels|torch\.ops\.(?P<library>\w+)|aten)\.(?P<operator>\w+)(?:\.\w+)?)\((?P<arguments>.*)\)$"
 )
-_NAME = re.compile(r"\b[a-z_]\w*\b(?![.(=])")
+_NAME = re.compile(r"\b[a-z_]\w*\b(?![(=])")  # a variable, and no function or keyword
 
 
 class Step(NamedTuple):
