@@ -35,12 +35,28 @@ class Awaited(Word):
     CONTINUE = "SIGCONT"  # it is stopped
 
 
+LOCKS = (Awaited.MUTEX, Awaited.RWLOCK, Awaited.PYTHON_LOCK)  # those that one thread of a process takes from another
+
+
+class Progress(Word):
+    """Each follows "it"."""
+
+    ENDED = "ended meanwhile"
+    COUNTS_DOWN = "advances in a loop over a range"
+    WRITES = "writes output"
+    READS = "reads data"
+    STARTS_PROCESSES = "starts new processes"
+    IS_WOKEN = "gets what it waits for"
+    TAKES_TURNS = "computes and rests by turns"
+    CHANGES = "changes its variables between waits"
+
+
 @dataclass
 class Wait:
     """One thread, and what it waits for."""
 
     awaited: Awaited | None = None  # None if it runs, or if that is unknown
-    wants: str | None = None  # a lock's name, a path or a collective
+    wants: str | None = None  # a lock's name, a path or a collective; of a pipe, "input" or "room"
     holds: str | None = None  # what the thread before it in the list wants
     function: str | None = None  # the innermost that is no lock wrapper
     source: str | None = None  # its file:line
@@ -50,6 +66,7 @@ class Wait:
     thread_id: int | None = None
     thread_name: str | None = None
     holder: int | None = None  # the id of the thread or process that it waits for
+    holder_name: str | None = None  # of a process
     holder_is_gone: bool = False
 
 
@@ -61,5 +78,5 @@ class Hang:
     processors: float = 0.0  # how many the process kept busy meanwhile
     # Each waits for the next. A deadlock's last waits for its first; otherwise the last is the record's thread.
     waits: list[Wait] = field(default_factory=list)
-    progress: str | None = None  # the sign of it
+    progress: Progress | None = None  # the sign of it
     longest_pause: float = 0.0  # of any process, in seconds

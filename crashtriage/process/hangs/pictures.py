@@ -1,0 +1,192 @@
+"""A process at one moment: its registers, and a copy of its stacks. The rest is read from the running process."""
+
+import gc
+import logging
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from crashtriage.memory.protocols import Memory, Unreadable
+from crashtriage.memory.python_calls import Call, calls_of, frames_by_thread, is_same_thread
+from crashtriage.memory.python_objects import Heap
+from crashtriage.memory.python_threads import turns_left, values_in
+from crashtriage.signature.stackless import is_installed
+from crashtriage.memory.reader import Reader, attempt
+from crashtriage.model.crash import PythonFrame
+from crashtriage.process.capture.python_frames import PythonStack, interpreter_module, live_threads
+from crashtriage.process.debugger.snapshot import OTHER_STACK_LIMIT, RED_ZONE
+from crashtriage.process.elf.address_space import AddressSpace
+from crashtriage.process.elf.format import PAGE
+from crashtriage.process.elf.process_state import ProcessState, ThreadState
+from crashtriage.process.hangs.pause import Registers, paused
+from crashtriage.process.hangs.system_calls import SystemCall, current_call
+from crashtriage.process.launch import procfs
+
+_log = logging.getLogger(__name__)
+_MOST_GLOBALS = 300
+_FRAME_SIZE = 1024  # enough for the variables of most Python frames
+
+
+class CopiedMemory:
+    """Pages that were copied during the pause hide those of the running process."""
+
+    def __init__(self, live: Memory) -> None:
+        self.is_copying = True  # whatever is read
+        self._live = live
+        self._pages: dict[int, bytes] = {}
+
+    def copy(self, start: int, end: int) -> None:
+        first = start - start % PAGE
+        if all(page in self._pages for page in range(first, end, PAGE)):
+            return
+        data = self._live.read(first, end - first + -end % PAGE)
+        for offset in range(0, len(data), PAGE):
+            self._pages[first + offset] = data[offset : offset + PAGE]
+
+    def read(self, address: int, size: int) -> bytes:
+        if self.is_copying:
+            self.copy(address, address + size)
+        skipped = address % PAGE
+        pages = range(address - skipped, address + size, PAGE)
+        if not any(page in self._pages for page in pages):
+            return self._live.read(address, size)
+        data = b"".join(self._pages.get(page) or self._live.read(page, PAGE) for page in pages)
+        return data[skipped : skipped + size]
+
+
+@dataclass
+class PythonCall:
+    frame: PythonFrame
+    is_entry: bool
+    state: object  # two pictures differ in it only if this very call ran between them
+    values: object  # of its variables, which other code may change too if they are global
+    turns_left: dict[int, int]
+
+
+@dataclass
+class Picture:
+    state: ProcessState
+    pause: float = 0.0  # in seconds
+    heap: Heap | None = None
+    system_calls: dict[int, SystemCall | None] = field(default_factory=dict)  # just before the pause
+    calls: dict[int, list[Call]] = field(default_factory=dict)
+    python: dict[int, list[PythonCall]] = field(default_factory=dict)  # innermost first
+
+    def thread(self, thread_id: int) -> ThreadState | None:
+        return next((thread for thread in self.state.threads if thread.id == thread_id), None)
+
+    def thread_pointer(self, thread: ThreadState) -> int:
+        return thread.registers.get(self.state.architecture.thread_pointer, 0)
+
+    def with_first(self, thread_id: int) -> ProcessState:
+        return replace(self.state, threads=sorted(self.state.threads, key=lambda thread: thread.id != thread_id))
+
+    def python_stacks(self, state: ProcessState) -> dict[int, PythonStack]:
+        """For `Capture`. pystack knows more releases of Python, but can only read the process as it is now."""
+        if self.heap is None:
+            return live_threads(state)
+        version = f"3.{self.heap.minor}"
+        return {thread.own_id: PythonStack(version, _grouped(self.python[thread.id])) for thread in state.threads}
+
+
+def _grouped(calls: list[PythonCall]) -> list[list[PythonFrame]]:
+    groups: list[list[PythonFrame]] = []
+    for call in reversed(calls):
+        if call.is_entry or not groups:
+            groups.append([])
+        groups[-1].append(replace(call.frame))
+    return groups
+
+
+def take_picture(live: ProcessState, threads: list[int]) -> Picture:
+    """Running threads are copied first. If time runs out, the stacks of sleeping ones can still be read later."""
+    memory = CopiedMemory(live.space.memory)
+    space = live.space.with_memory(memory)
+    picture = Picture(replace(live, space=space, threads=[]), heap=_heap(live, space))
+    picture.system_calls = {thread: current_call(thread) for thread in threads}
+    stopped: Registers = {}
+
+    def copy(registers: Registers, deadline: float) -> None:
+        stopped.update(registers)
+        for thread in sorted(registers, key=lambda thread: picture.system_calls[thread] is not None):
+            if time.monotonic() > deadline:
+                break
+            _copy_stack(live, memory, registers[thread][live.architecture.sp])
+        if picture.heap:
+            pointers = [values.get(live.architecture.thread_pointer, 0) for values in registers.values()]
+            _copy_python_frames(picture.heap, memory, pointers, deadline)
+
+    was_collecting = gc.isenabled()
+    gc.disable()  # one collection can take longer than the whole pause may
+    try:
+        picture.pause = paused(threads, copy)
+    finally:
+        if was_collecting:
+            gc.enable()
+    memory.is_copying = False
+    _add_threads(picture, threads, stopped)
+    return picture
+
+
+def _heap(live: ProcessState, space: AddressSpace) -> Heap | None:
+    interpreter = interpreter_module(live)
+    if interpreter is None or interpreter.problem:
+        return None
+    space.address_of("_PyRuntime", interpreter.name)  # the first look-up is too slow for the pause
+    return attempt(lambda: Heap(Reader(space, space), interpreter.name), None)
+
+
+def stack_extent(space: AddressSpace, stack_pointer: int) -> range:
+    mapping = space.stack_mapping(stack_pointer)
+    if mapping is None:
+        return range(0)
+    start = max(mapping.start, stack_pointer - RED_ZONE)
+    return range(start - start % 8, min(mapping.end, start - start % 8 + OTHER_STACK_LIMIT))
+
+
+def _copy_stack(live: ProcessState, memory: CopiedMemory, stack_pointer: int) -> None:
+    extent = stack_extent(live.space, stack_pointer)
+    with suppress(Unreadable):
+        memory.copy(extent.start, extent.stop)
+
+
+def _copy_python_frames(heap: Heap, memory: CopiedMemory, thread_pointers: list[int], deadline: float) -> None:
+    """Following the frames copies them."""
+    with suppress(Unreadable):
+        for ident, frames in frames_by_thread(heap):
+            if not any(is_same_thread(ident, pointer) for pointer in thread_pointers):
+                continue
+            for frame in frames:
+                if time.monotonic() > deadline:
+                    return
+                with suppress(Unreadable):
+                    memory.copy(frame, frame + _FRAME_SIZE)
+
+
+def _add_threads(picture: Picture, threads: list[int], stopped: Registers) -> None:
+    architecture = picture.state.architecture
+    for thread_id in threads:
+        registers = stopped.get(thread_id)
+        if registers is None and (call := picture.system_calls[thread_id]):
+            _log.debug("thread %d did not stop, so only its sp and pc are known", thread_id)
+            registers = {architecture.sp: call.sp, architecture.pc: call.pc}
+        if registers is None:
+            continue
+        thread = ThreadState(thread_id, registers)
+        procfs.add_names(picture.state.pid, thread)
+        picture.state.threads.append(thread)
+        calls: list[Call] = []
+        if picture.heap:
+            calls = attempt(partial(calls_of, picture.heap, picture.thread_pointer(thread)), [])
+        picture.calls[thread_id] = calls
+        picture.python[thread_id] = list(map(_python_call, calls))
+
+
+def _python_call(call: Call) -> PythonCall:
+    frame = PythonFrame(call.file, attempt(lambda: call.line, None), call.function)
+    values = attempt(lambda: values_in(call.variables()), ())
+    state = values, attempt(call.operands, ())
+    if call.function == "<module>" and not is_installed(frame):
+        values = attempt(lambda: values_in(call.globals().items(_MOST_GLOBALS)), ())
+    return PythonCall(frame, attempt(lambda: call.is_entry, False), state, values, turns_left(call))

@@ -1,0 +1,1 @@
+"""Hangs, whichever runtime they are in, and jobs of several ranks."""
