@@ -16,6 +16,7 @@ from crashtriage.common.errors import UserError
 _COMMANDS = {
     "run": ("run", "run"),
     "investigate": ("investigate", "investigate"),
+    "attach": ("attach", "attach"),
     "analyze": ("analyze", "analyze"),
     "list": ("records", "list_crashes"),
     "show": ("records", "show"),

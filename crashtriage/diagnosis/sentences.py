@@ -4,7 +4,7 @@ import re
 import shlex
 
 from crashtriage.common.markup import inert
-from crashtriage.diagnosis.facts import Facts
+from crashtriage.diagnosis.facts import Facts, is_fact
 from crashtriage.model.crash import Crash
 from crashtriage.privacy.typeable import typeable
 
@@ -17,13 +17,18 @@ _BREAKS_A_CODE_SPAN = re.compile(r"[`\n\t]|  ")
 _ESCAPES = str.maketrans({"\\": r"\\", "'": r"\x27", "`": r"\x60", "\n": r"\n", "\t": r"\t"})
 
 
+def is_story(fact: str) -> bool:
+    """Such a fact is markdown already, and a sentence has it outside backticks."""
+    return fact.endswith("_story") and is_fact(fact)
+
+
 def with_facts(sentence: str, facts: Facts, groups: dict[str, str]) -> str | None:
     """None if it quotes something unknown."""
     names = [name for name in PLACEHOLDER.findall(sentence) if name not in COMMAND_PLACEHOLDERS]
     values = {name: groups.get(name) or facts[name].partition("\n")[0] for name in names}
     if not all(values.values()):
         return None
-    quotes = {name: inert(value, _LONGEST_QUOTE) for name, value in values.items()}
+    quotes = {name: value if is_story(name) else inert(value, _LONGEST_QUOTE) for name, value in values.items()}
     return PLACEHOLDER.sub(lambda found: quotes.get(found[1], found[0]), sentence)
 
 

@@ -7,12 +7,13 @@ from typing import Iterator, NamedTuple
 
 from crashtriage.memory.python_lines import lines_before
 from crashtriage.memory.python_objects import Heap, PyObject, Table, present
-from crashtriage.memory.reader import require
+from crashtriage.memory.reader import is_pointer, require
 
 _MOST_THREADS, _MOST_CALLS, _MOST_VARIABLES_SEARCHED = 4096, 300, 2000
 _THREAD_NEXT = 8
 _THREAD_RECORD = 4096  # the thread pointer is at the start of the record that `pthread_self` gives, or just past it
 _BYTECODE_COPY = 72  # a frame's tlbc_index
+_IS_ENTRY = 68  # in a frame of 3.11
 _REFERENCE_TAG = 3  # from 3.14, a frame keeps flags in the low bits of its references
 _PUBLISHED_FIRST_INTERPRETER, _PUBLISHED_FIRST_THREAD = 40, 72  # in _Py_DebugOffsets, from 3.13
 
@@ -71,6 +72,15 @@ class Call:
         (copy,) = reader.unpack("i", self._frame + _BYTECODE_COPY)
         return reader.word(reader.word(end - 8) + 8 + 8 * copy)
 
+    @property
+    def is_entry(self) -> bool:
+        """Whether C code called it, so that it has a native frame of its own."""
+        reader, minor = self.heap.reader, self.heap.minor
+        if minor < 12:
+            return minor == 10 or reader.engaged(self._frame + _IS_ENTRY)
+        previous = reader.word(self._frame + self._layout.previous)
+        return not previous or _code_in(self.heap, previous) is None
+
     def globals(self) -> Table:
         return self.heap.at(self.heap.reader.word(self._frame + self._layout.globals)).table()
 
@@ -90,6 +100,16 @@ class Call:
         pairs = zip(self._names, (value & ~_REFERENCE_TAG for value in values))
         return [(name, value) for name, value in pairs if value and value != none]
 
+    def variables(self) -> list[tuple[str, PyObject]]:
+        bound = self._bound[:_MOST_VARIABLES_SEARCHED]
+        return [(self.heap.key_text(key) or "", self.heap.at(value)) for key, value in bound if is_pointer(value)]
+
+    def operands(self) -> tuple[int, ...]:
+        """The addresses on the call's value stack. Those past its top are left over from earlier."""
+        start = self._frame + self._layout.variables + 8 * len(self._names)
+        words = self.heap.reader.words(start, self.code.number_member("co_stacksize", "i"))
+        return tuple(word & ~_REFERENCE_TAG for word in words)
+
     def get(self, name: str) -> PyObject | None:
         """A variable of this call. One that is unset and one that is None both give None."""
         first_and_last = self._bound[:1] + self._bound[:0:-1]
@@ -105,15 +125,27 @@ class Call:
 
 def calls_of(heap: Heap, thread_pointer: int) -> list[Call]:
     """The innermost calls of one thread, innermost first."""
-    layout = _LAYOUTS[heap.minor]
-    for state in _thread_states(heap):
-        is_that_thread = 0 <= thread_pointer - heap.reader.word(state + layout.thread_id) < _THREAD_RECORD
-        if is_that_thread and (calls := list(_calls(heap, state))):
+    for ident, frames in frames_by_thread(heap):
+        if is_same_thread(ident, thread_pointer) and (calls := list(_calls(heap, frames))):
             return calls
     return []
 
 
-def _thread_states(heap: Heap) -> Iterator[int]:
+def frames_by_thread(heap: Heap) -> Iterator[tuple[int, Iterator[int]]]:
+    """Each thread's `pthread_t`, and the addresses of its frames."""
+    for state in thread_states(heap):
+        yield thread_ident(heap, state), _frames(heap, state)
+
+
+def thread_ident(heap: Heap, state: int) -> int:
+    return heap.reader.word(state + _LAYOUTS[heap.minor].thread_id)
+
+
+def is_same_thread(ident: int, thread_pointer: int) -> bool:
+    return 0 <= thread_pointer - ident < _THREAD_RECORD
+
+
+def thread_states(heap: Heap) -> Iterator[int]:
     reader = heap.reader
     runtime = reader.symbols.address_of("_PyRuntime", heap.module) or 0
     if heap.minor in _LIST_HEADS:
@@ -129,7 +161,7 @@ def _thread_states(heap: Heap) -> Iterator[int]:
         state = reader.word(state + _THREAD_NEXT)
 
 
-def _calls(heap: Heap, state: int) -> Iterator[Call]:
+def _frames(heap: Heap, state: int) -> Iterator[int]:
     reader, layout = heap.reader, _LAYOUTS[heap.minor]
     frame = reader.word(state + layout.current_frame)
     if heap.minor in _IN_C_FRAME:
@@ -137,8 +169,17 @@ def _calls(heap: Heap, state: int) -> Iterator[Call]:
     for _ in range(_MOST_CALLS):
         if not frame:
             return
-        code = heap.at(reader.word(frame + layout.code) & ~_REFERENCE_TAG)
-        # Where C enters the interpreter, it leaves a frame that runs nothing.
-        if code.type_name == "code" and code["co_filename"].text() != "<shim>":
-            yield Call(heap, frame, code)
+        yield frame
         frame = reader.word(frame + layout.previous)
+
+
+def _calls(heap: Heap, frames: Iterator[int]) -> Iterator[Call]:
+    for frame in frames:
+        if code := _code_in(heap, frame):
+            yield Call(heap, frame, code)
+
+
+def _code_in(heap: Heap, frame: int) -> PyObject | None:
+    """Where C enters the interpreter, it leaves a frame that runs nothing."""
+    code = heap.at(heap.reader.word(frame + _LAYOUTS[heap.minor].code) & ~_REFERENCE_TAG)
+    return code if code.type_name == "code" and code["co_filename"].text() != "<shim>" else None

@@ -30,6 +30,7 @@ class Kind(Word):
     KILLED = "killed"
     EXCEPTION = "exception"
     INCOMPLETE = "incomplete"
+    RUNNING = "running"  # `attach` found it making progress
 
 
 class Origin(Word):

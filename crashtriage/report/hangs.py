@@ -2,12 +2,38 @@
 
 from collections.abc import Iterator
 
-from crashtriage.common.markup import counted
+from crashtriage.common.markup import code, counted
 from crashtriage.model.case import Case
 from crashtriage.model.crash import Crash
-from crashtriage.model.hang import Hang, HangKind
+from crashtriage.model.enums import Kind
+from crashtriage.model.hang import Hang, HangKind, Wait
+from crashtriage.model.job import RankStatus
 from crashtriage.report.phrases import who
-from crashtriage.runtimes.hangs.words import story_of_ranks, waits_in_words
+from crashtriage.runtimes.hangs.words import state_of, story_of_ranks, waits_in_words
+
+_MOST_NAMED = 4
+
+
+def headline(case: Case) -> str:
+    crash = case.crash
+    assert crash.hang is not None
+    kind, waits, story = crash.hang.kind, crash.hang.waits, story_of_ranks(crash)
+    if kind is HangKind.DEADLOCK:
+        return f"Deadlock in {', '.join(dict.fromkeys(map(_name, waits[:_MOST_NAMED])))}"
+    place = _name(waits[-1]) if waits else "unknown code"
+    if crash.kind is Kind.RUNNING:
+        return f"Not hung: it makes progress in {place}"
+    if story and crash.job and any(state.status is RankStatus.WAITING for state in crash.job.ranks):
+        return f"Hang: {story.sentence}"
+    if kind is HangKind.PROGRESS:
+        return f"Timed out in {place}, while it made progress"
+    if kind is HangKind.BUSY:
+        return f"Busy in {place}"
+    return f"Hang in {place}, {state_of(waits[-1].awaited if waits else None)}"
+
+
+def _name(wait: Wait) -> str:
+    return code(wait.function or wait.process or "unknown code", 120)
 
 
 def observation(crash: Crash, hang: Hang) -> str:

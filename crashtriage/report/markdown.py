@@ -16,7 +16,7 @@ from crashtriage.model.crash import FAILING_MARK, Crash
 from crashtriage.model.enums import Component, Kind, Owner
 from crashtriage.model.overview import Overview
 from crashtriage.privacy.names import anonymised
-from crashtriage.report import experiments, facts, gpu, mermaid, stacks
+from crashtriage.report import experiments, facts, gpu, hangs, mermaid, stacks
 from crashtriage.report.narrative import narrate
 from crashtriage.report.overview import caveats, shown_sources
 from crashtriage.report.phrases import segment_summary
@@ -109,6 +109,7 @@ def _context(case: Case, budget: _Budget, small_model: SmallModel) -> dict[str, 
         "script": small_model.script,
         "real_constants": small_model.real_constants,
         "called_from": user_frame(crash),
+        "hang_rows": list(hangs.rows(case)),
         "gpu_places": gpu.places(crash),
         "command": command_line(crash.command) if crash.command else None,
         "message": cut(((crash.exception and crash.exception.message) or "").splitlines()[:20]),

@@ -8,7 +8,7 @@ from crashtriage.common.markup import code
 from crashtriage.model.case import Case
 from crashtriage.model.crash import Crash
 from crashtriage.model.enums import Basis, FaultCategory, Kind, Origin, Owner
-from crashtriage.report import gpu
+from crashtriage.report import gpu, hangs
 from crashtriage.report.phrases import fault_sentence, segment_summary, who, work_in_progress
 from crashtriage.rules.runtime import phase_words
 from crashtriage.signature.names import module_stem
@@ -69,6 +69,8 @@ def _headline(case: Case) -> str:
 
 def _event(case: Case) -> str:
     crash = case.crash
+    if crash.hang:
+        return hangs.headline(case)
     if crash.gpu:
         return gpu.headline(crash, crash.gpu)
     if crash.kind == Kind.EXCEPTION:
@@ -102,6 +104,8 @@ def _ending(crash: Crash) -> Iterator[str]:
             sentence += " on a worker thread"
         how = fault_sentence(crash)
         yield f"{sentence}, {how}." if how else f"{sentence}."
+    elif crash.hang:
+        yield hangs.observation(crash, crash.hang)
     elif crash.kind == Kind.HANG:
         yield f"{who(crash)} was still running when it was examined."
     elif crash.kind == Kind.KILLED:

@@ -9,7 +9,7 @@ from crashtriage.diagnosis.sentences import with_commands
 from crashtriage.model.case import Case, FrameVerdict
 from crashtriage.model.crash import Crash
 from crashtriage.model.enums import Basis, Kind
-from crashtriage.report import experiments, facts, gpu
+from crashtriage.report import experiments, facts, gpu, hangs
 from crashtriage.report.narrative import Narrative, narrate, relevant_mismatches
 from crashtriage.report.phrases import fault_sentence, segment_summary, who, work_in_progress
 from crashtriage.report.screen import LABEL_WIDTH, Screen
@@ -48,6 +48,8 @@ def _failure(case: Case) -> Rows:
     for mismatch in relevant_mismatches(case)[:1]:
         yield "Mismatch", shortened(mismatch, 200)
     yield "Memory", crash.out_of_memory
+    for label, text in hangs.rows(case):
+        yield label, plain(text)
     if not case.diagnosis.hidden_in:
         yield "Fault", plain(fault_sentence(crash) or "")
 

@@ -22,6 +22,7 @@ _LEADS = {
     Kind.EXCEPTION: "Error",
     Kind.CRASH: "Crash",
     Kind.KILLED: "Killed",
+    Kind.RUNNING: "Running",
 }
 # These are hashed, so they never change.
 _FAMILIES = {Kind.HANG: "hang", Kind.INCOMPLETE: "incomplete"}

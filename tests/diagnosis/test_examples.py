@@ -11,7 +11,7 @@ from crashtriage.diagnosis.conditions import match
 from crashtriage.diagnosis.engine import fit_cause
 from crashtriage.diagnosis.facts import Facts, is_fact
 from crashtriage.diagnosis.rules import CauseRule, shipped_rule_files
-from crashtriage.diagnosis.sentences import COMMAND_PLACEHOLDERS, PLACEHOLDER
+from crashtriage.diagnosis.sentences import COMMAND_PLACEHOLDERS, PLACEHOLDER, is_story
 from crashtriage.model.crash import Crash
 from tests.support import FIXTURES, case_of, read
 
@@ -56,4 +56,6 @@ def test_a_rule(rule):
     quotable = {*COMMAND_PLACEHOLDERS, *(name for pattern in patterns for name in pattern.groupindex)}
     for sentence in (*rule.next, rule.summary if is_cause else rule.remark or ""):
         assert all(name in quotable or is_fact(name) for name in PLACEHOLDER.findall(sentence)), sentence
-        assert not PLACEHOLDER.search(re.sub("`[^`]*`", "", sentence)), f"a fact outside backticks: {sentence}"
+        assert all(map(is_story, PLACEHOLDER.findall(re.sub("`[^`]*`", "", sentence)))), (
+            f"a fact outside backticks: {sentence}"
+        )

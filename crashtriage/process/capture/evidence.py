@@ -38,8 +38,9 @@ class Capture:
         self.crash = crash
         self.unflushed = b""
         self.gdb_failure: GdbFailure | None = None
+        self.node_depth: int | None = None  # see `Scene.offer_node`
         self._state = state
-        self._variables: dict[str, str] = {}
+        self.variables: dict[str, str] = {}
         self._new_reader: Callable[[], Reader] = partial(Reader, state.space, state.space)
 
     def run(self, unwinder: Unwinder, python_threads: python_frames.PythonThreads) -> "Capture":
@@ -61,7 +62,9 @@ class Capture:
             self._add_threads(threads, python_threads)
             with self._part("C++ exception"):
                 self._read_exception(unwound[0])
-            run_decoders(self._scene(threads, unwound))
+            scene = self._scene(threads, unwound)
+            run_decoders(scene)
+            self.node_depth = scene.node_depth
         with self._part("check of the libraries"):
             self._check_libraries()
         self._note_libraries()
@@ -99,7 +102,7 @@ class Capture:
         crash.signal = signal_name(state.signal.number) if state.signal else None
         crash.modules = [Module(m.path, m.base, m.build_id, m.problem) for m in state.space.modules if m.path != VDSO]
         variables: dict[str, str] = attempt(lambda: glibc.environment(reader, main.name if main else "libc."), {})
-        self._variables = variables
+        self.variables = variables
         path = main.path if main else None
         crash.process = Process(state.pid, state.name, state.arguments, path, variables.get("PWD"), rank_in(variables))
         crash.environment = describe_environment(state, variables)
@@ -128,7 +131,7 @@ class Capture:
         ]
         interpreter = python_frames.interpreter_module(self._state)
         python_module = interpreter.name if interpreter and not interpreter.problem else None
-        return Scene(self.crash, self._new_reader, held, python_module, self._variables)
+        return Scene(self.crash, self._new_reader, held, python_module, self.variables)
 
     def _add_python(self, threads: list[Thread], complete: list[bool], read: python_frames.PythonThreads) -> None:
         interpreter = python_frames.interpreter_module(self._state)
@@ -150,7 +153,7 @@ class Capture:
         crash, modules = self.crash, self._state.space.modules
         on_stack = [frame.module for frame in crash.frames if frame.module]
         crash.environment.mismatches = find_mismatches(modules, crash.environment.versions, on_stack)
-        mark_own_code(crash, modules, self._variables)
+        mark_own_code(crash, modules, self.variables)
 
     def _note_libraries(self) -> None:
         on_stack = {frame.module for frame in self.crash.frames}

@@ -15,7 +15,7 @@ FIRST_STACK_LIMIT = 16 << 20
 OTHER_STACK_LIMIT = 1 << 20
 # Enough for most threads. A handler's stack often lies in the heap, and all that follows it is of no use.
 _INNER_PART = 128 << 10
-_RED_ZONE = 128
+RED_ZONE = 128
 _OVERFLOW_REACH = 16 << 20  # how far below its stack an overflowing frame may put the stack pointer
 _WORD = 8
 _NO_WORDS = memoryview(b"")
@@ -42,7 +42,7 @@ class Snapshot:
         mapping = self._state.space.stack_mapping(stack_pointer)
         if mapping is None or stack_pointer <= mapping.start - _OVERFLOW_REACH:
             return False
-        start = _whole_words(max(mapping.start, stack_pointer - _RED_ZONE))
+        start = _whole_words(max(mapping.start, stack_pointer - RED_ZONE))
         if start in self._stacks or self._holds_to_the_end(stack_pointer, mapping.end):
             return False
         size = _whole_words(min(mapping.end - start, OTHER_STACK_LIMIT if thread else FIRST_STACK_LIMIT))

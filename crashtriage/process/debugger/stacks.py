@@ -105,12 +105,17 @@ class StackCapture:
         self._state, self._space, self._unwinder = state, state.space, unwinder
         self._snapshot = Snapshot(state)
 
-    def run(self) -> Stacks:
+    def unwind(self) -> list[list[Unwound]]:
+        """Without source lines and inlined frames."""
         stacks = self._unwind_all()
         for _ in range(_MOST_ROUNDS):
             if not self._add_interrupted_stacks(stacks) and not self._deepen_unfinished(stacks):
                 break
             stacks = self._unwind_all()
+        return stacks
+
+    def run(self) -> Stacks:
+        stacks = self.unwind()
         resumed = self._resume_after_gap(stacks[0])
         notes = []
         try:

@@ -2,6 +2,7 @@
 
 import os
 from bisect import bisect_right
+from copy import copy
 from dataclasses import dataclass, field
 
 from crashtriage.common.demangle import demangle
@@ -72,6 +73,11 @@ class AddressSpace:
         self.modules = sorted(modules, key=lambda module: module.base)
         self._starts = [mapping.start for mapping in self.mappings]
         self._owners = {mapping.start: module for module in modules for mapping in module.mappings}
+
+    def with_memory(self, memory: Memory) -> "AddressSpace":
+        other = copy(self)
+        other.memory = memory
+        return other
 
     def mapping_at(self, address: int) -> Mapping | None:
         index = bisect_right(self._starts, address) - 1

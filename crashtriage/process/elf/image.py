@@ -125,6 +125,10 @@ class Image:
         name = self._internal.function_at(address) if self._internal else None
         return name or (self._exported.function_at(address) if self._exported else None)
 
+    def variable_at(self, address: int) -> tuple[str, int] | None:
+        table = self._internal or self._exported
+        return table.variable_at(address) if table else None
+
     def address_of(self, name: str) -> int | None:
         address = self._exported.address_of(name) if self._exported else None
         return address or (self._internal.address_of(name) if self._internal else None)

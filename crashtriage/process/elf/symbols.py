@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 _ENTRY = struct.Struct("<IBxHQQ")
-_FUNCTION, _INDIRECT_FUNCTION, _LOCAL = 2, 10, 0
+_VARIABLE, _FUNCTION, _INDIRECT_FUNCTION, _LOCAL = 1, 2, 10, 0
 _WORTH_NUMPY = 20_000  # symbols; a plain search of fewer takes less time than importing it
 _HIGHEST_ADDRESS = (1 << 64) - 1
 
@@ -46,6 +46,13 @@ class SymbolTable:
         if address not in self._functions:
             self._functions[address] = self._public_name(address)
         return self._functions[address]
+
+    def variable_at(self, address: int) -> tuple[str, int] | None:
+        """Its name, and how far into it the address is."""
+        for symbol in map(self._symbol, self._covering(address)):
+            if symbol.binding_and_kind % 16 == _VARIABLE:
+                return self._name(symbol), address - symbol.address
+        return None
 
     def _public_name(self, address: int) -> str | None:
         """Of a function's aliases, that is the shortest exported one."""

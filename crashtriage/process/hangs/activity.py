@@ -1,9 +1,7 @@
 """Watch threads through /proc, which never stops them: who computes, who sleeps where, and who gets work done."""
 
-import os
 import time
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -52,7 +50,9 @@ class Activity:
     def steady_call(self) -> SystemCall | None:
         """The one that it waits in all the time, though it may wake to try again."""
         call = self.usual_call
-        return call if call and not self.computes and self.places[call.sp, call.pc] >= 0.9 * self.places.total() else None
+        return (
+            call if call and not self.computes and self.places[call.sp, call.pc] >= 0.9 * self.places.total() else None
+        )
 
 
 @dataclass
@@ -96,9 +96,7 @@ def _growth(before: _Counters, after: _Counters) -> _Counters:
 
 
 def _counters(thread: int) -> _Counters:
-    seconds = procfs.processor_time(thread, f"task/{thread}/stat") / os.sysconf("SC_CLK_TCK")
+    seconds = procfs.processor_seconds(thread)
     sleeps = procfs.status(thread).get("voluntary_ctxt_switches", "0")
     traffic = procfs.fields(thread, f"task/{thread}/io")
     return _Counters(seconds, int(sleeps), int(traffic.get("rchar", "0")), int(traffic.get("wchar", "0")))
-
-

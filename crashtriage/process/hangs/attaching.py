@@ -48,7 +48,9 @@ def _process_of(wanted: int) -> int:
     """`top -H` shows the ids of threads, so those do as well."""
     fields = procfs.status(wanted)
     if "Tgid" not in fields:
-        raise UserError(f"there is no process {wanted} here. Find its id with `pgrep -af python`, in the same container.")
+        raise UserError(
+            f"there is no process {wanted} here. Find its id with `pgrep -af python`, in the same container."
+        )
     pid = int(fields["Tgid"])
     if pid == os.getpid():
         raise UserError(f"process {pid} is this one, which cannot pause itself. Attach from another process.")
@@ -56,7 +58,9 @@ def _process_of(wanted: int) -> int:
         raise UserError(f"{pid} is a thread of the kernel. Give the id of a program.")
     if all(procfs.state(thread) == "Z" for thread in procfs.threads(pid)):
         parent = fields["PPid"]
-        raise UserError(f"process {pid} has ended, and its parent has not collected it. Try: crashtriage attach {parent}")
+        raise UserError(
+            f"process {pid} has ended, and its parent has not collected it. Try: crashtriage attach {parent}"
+        )
     return pid
 
 

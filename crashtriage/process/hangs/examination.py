@@ -51,7 +51,6 @@ class Examination(ExitStack):
                 self._notes.append(f"Process {pid} could not be examined: {error.strerror}.")
         if not self.subjects:
             return
-        self._unwinder.start()
         activity = watch([subject.pid for subject in self.subjects], seconds)
         for subject in self.subjects:
             subject.look_again(activity)
@@ -95,7 +94,9 @@ class Examination(ExitStack):
         samples = len(subject.samples.get(own.thread, ())) or subject.activity(own.thread).looks
         pause = max(other.longest_pause for other in self.subjects)
         waits = _waits(chain, is_deadlock)
-        return Hang(kind, samples, round(self._seconds, 1), round(subject.processors, 2), waits, progress, round(pause, 4))
+        return Hang(
+            kind, samples, round(self._seconds, 1), round(subject.processors, 2), waits, progress, round(pause, 4)
+        )
 
     def _threads_beside(self, own: Step) -> list[Thread]:
         others = [subject for subject in self.subjects if subject is not own.subject]

@@ -11,7 +11,6 @@ from crashtriage.memory.protocols import Memory, Unreadable
 from crashtriage.memory.python_calls import Call, calls_of, frames_by_thread, is_same_thread
 from crashtriage.memory.python_objects import Heap
 from crashtriage.memory.python_threads import turns_left, values_in
-from crashtriage.signature.stackless import is_installed
 from crashtriage.memory.reader import Reader, attempt
 from crashtriage.model.crash import PythonFrame
 from crashtriage.process.capture.python_frames import PythonStack, interpreter_module, live_threads
@@ -22,6 +21,7 @@ from crashtriage.process.elf.process_state import ProcessState, ThreadState
 from crashtriage.process.hangs.pause import Registers, paused
 from crashtriage.process.hangs.system_calls import SystemCall, current_call
 from crashtriage.process.launch import procfs
+from crashtriage.signature.stackless import is_installed
 
 _log = logging.getLogger(__name__)
 _MOST_GLOBALS = 300
@@ -185,8 +185,8 @@ def _add_threads(picture: Picture, threads: list[int], stopped: Registers) -> No
 
 def _python_call(call: Call) -> PythonCall:
     frame = PythonFrame(call.file, attempt(lambda: call.line, None), call.function)
-    values = attempt(lambda: values_in(call.variables()), ())
-    state = values, attempt(call.operands, ())
+    values: object = attempt(lambda: values_in(call.variables()), None)
+    state = values, attempt(call.operands, None)
     if call.function == "<module>" and not is_installed(frame):
-        values = attempt(lambda: values_in(call.globals().items(_MOST_GLOBALS)), ())
+        values = attempt(lambda: values_in(call.globals().items(_MOST_GLOBALS)), None)
     return PythonCall(frame, attempt(lambda: call.is_entry, False), state, values, turns_left(call))

@@ -62,7 +62,9 @@ def _cut(crash: Crash, start: int, moved: bool) -> None:
         crash.node.tensors = []  # they were read while it ran on
 
 
-def _shared(stacks: Sequence[Sequence[T]], place: Callable[[T], Hashable], function: Callable[[T], Hashable]) -> _Shared:
+def _shared(
+    stacks: Sequence[Sequence[T]], place: Callable[[T], Hashable], function: Callable[[T], Hashable]
+) -> _Shared:
     """A frame that is at two places has run, so every call that it made has returned."""
     if not stacks:
         return _Shared(0, False)
@@ -107,7 +109,8 @@ class _MovedStacks:
 def _side_by_side(pictures: list[Picture], thread_id: int) -> ProcessState:
     """Each sample becomes a thread with its stack at an unused address, so that gdb unwinds them all in one go."""
     first = pictures[0].state
-    memory, mappings, threads = _MovedStacks(first.space.memory), list(first.space.mappings), []
+    memory, mappings = _MovedStacks(first.space.memory), list(first.space.mappings)
+    threads: list[ThreadState] = []
     before_widest_gap, _ = max(pairwise(mappings[:-1]), key=lambda pair: pair[1].start - pair[0].end)
     free = before_widest_gap.end + PAGE
     for picture in pictures[1:]:

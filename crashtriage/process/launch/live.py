@@ -21,7 +21,6 @@ from crashtriage.process.launch.watcher import (
     SignalHistory,
     StoppedProcess,
     Watcher,
-    busiest_thread_first,
 )
 
 _SETUP = [
@@ -181,17 +180,10 @@ class LiveWatcher(Watcher):
                 threads[row["id"]] = ThreadState(int(kernel_id[1]), registers)
         return threads
 
-    def hold_tree(self) -> list[StoppedProcess]:
-        order = busiest_thread_first(self.pid)
-        with suppress(GdbFailure, ValueError):
-            os.kill(self.pid, signal.SIGSTOP)
-            if self._paused or self._next_stop(self._gdb.timeout):
-                threads = sorted(self._threads().values(), key=lambda thread: order.index(thread.id))
-                return [StoppedProcess(self.pid, threads)]
-        return []
-
     def close(self) -> None:
-        self._gdb.close()
+        if self._gdb.pid is not None:
+            self._gdb.close()
+            self._remove_loader_breakpoints()
 
 
 def _signal_number(name: str) -> int:

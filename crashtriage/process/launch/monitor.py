@@ -25,11 +25,10 @@ from crashtriage.process.launch.terminal import Terminal
 from crashtriage.process.launch.tracer import Tracer
 from crashtriage.process.launch.watcher import IDLE, Identity, LiveEnded, StoppedProcess, Watcher
 
-_NAME = b"ct-monitor"
+MONITOR_NAME = b"ct-monitor"
 
 
 class _Request(Enum):
-    HOLD_TREE = auto()
     FINISH = auto()
 
 
@@ -51,16 +50,11 @@ class _Started:
 
 
 @dataclass
-class _HeldTree:
-    processes: list[StoppedProcess] = field(default_factory=list)
-
-
-@dataclass
 class _Finished:
     killed: list[Identity] = field(default_factory=list)
 
 
-_Answer = TypeVar("_Answer", _Started, _HeldTree, _Finished)
+_Answer = TypeVar("_Answer", _Started, _Finished)
 
 
 class Monitor:
@@ -106,10 +100,6 @@ class Monitor:
         yield
         self._channel.send(_Wake(None))
 
-    def hold_tree(self) -> list[StoppedProcess]:
-        self._channel.send(_Request.HOLD_TREE)
-        return self._await(_HeldTree).processes
-
     def finish(self) -> list[Identity]:
         """Gives the processes that died of SIGKILL."""
         self._channel.send(_Request.FINISH)
@@ -143,8 +133,8 @@ class Monitor:
 def _serve(launch: Launch, program: int, terminals: list[Terminal], channel: Channel) -> NoReturn:
     try:
         # A signal that reaches us too counts as sent to the whole group, so `pkill crashtriage` must miss us.
-        prctl.set_name(_NAME)
-        procfs.replace_own_arguments(_NAME)
+        prctl.set_name(MONITOR_NAME)
+        procfs.replace_own_arguments(MONITOR_NAME)
         _Server(launch, Relay(program, terminals, channel), program, channel).run()
     except EOFError:
         logging.getLogger(__name__).debug("the supervisor is done with the monitor")
@@ -196,8 +186,6 @@ class _Server:
                 self._watcher.release(pid)
             case _Wake(deadline):
                 self._wake_at = deadline
-            case _Request.HOLD_TREE:
-                self._channel.send(_HeldTree(self._watcher.hold_tree()))
             case _Request.FINISH:
                 self._watcher.close()
                 self._channel.send(_Finished(self._watcher.killed))

@@ -29,8 +29,12 @@ class Orphans:
         """The program is now to be killed and reaped like the rest."""
         self._others.discard(program)
 
+    def members(self) -> list[int]:
+        """The oldest tree first, and parents before their children."""
+        return [member for root in self._adopted() for member in procfs.tree(root)]
+
     def kill(self) -> None:
-        procfs.kill_all([member for root in self._adopted() for member in procfs.tree(root)])
+        procfs.kill_all(self.members())
 
     def end(self) -> None:
         """Kill until nothing is left, as a process may fork while it is being killed."""

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
@@ -26,9 +27,38 @@ def read(pid: int, name: str) -> bytes:
         return b""
 
 
-def status(pid: int) -> dict[str, str]:
-    lines = (line.partition(":") for line in os.fsdecode(read(pid, "status")).split("\n"))
+def fields(pid: int, name: str) -> dict[str, str]:
+    """Of a file with a "name: value" on each line."""
+    lines = (line.partition(":") for line in os.fsdecode(read(pid, name)).split("\n"))
     return {name: value.strip() for name, _, value in lines}
+
+
+def status(pid: int) -> dict[str, str]:
+    return fields(pid, "status")
+
+
+def name(pid: int) -> str:
+    return os.fsdecode(read(pid, "comm")).strip()
+
+
+def inner_id(thread: int) -> int:
+    """As the thread's own pid namespace numbers it."""
+    return int(status(thread).get("NSpid", str(thread)).split()[-1])
+
+
+def directory(pid: int) -> str | None:
+    with suppress(OSError):
+        return os.readlink(f"/proc/{pid}/cwd")
+    return None
+
+
+def open_files(pid: int) -> dict[int, str]:
+    files = {}
+    with suppress(OSError):
+        for entry in os.scandir(f"/proc/{pid}/fd"):
+            with suppress(FileNotFoundError):
+                files[int(entry.name)] = os.readlink(entry)
+    return files
 
 
 def words(data: bytes) -> list[str]:
@@ -79,8 +109,17 @@ def _stat(pid: int, name: str = "stat") -> list[bytes]:
     return read(pid, name).rpartition(b")")[2].split()
 
 
-def processor_time(pid: int) -> int:
-    return sum(map(int, _stat(pid)[11:13]))
+def processor_seconds(thread: int) -> float:
+    return sum(map(int, _stat(thread, f"task/{thread}/stat")[11:13])) / os.sysconf("SC_CLK_TCK")
+
+
+def flags(pid: int) -> int:
+    return sum(map(int, _stat(pid)[6:7]))
+
+
+def start_time(pid: int) -> float:
+    since_boot = sum(map(int, _stat(pid)[19:20])) / os.sysconf("SC_CLK_TCK")
+    return time.time() - time.clock_gettime(time.CLOCK_BOOTTIME) + since_boot
 
 
 def state(thread: int) -> str:
@@ -106,10 +145,10 @@ def tree(root: int) -> list[int]:
     return found
 
 
-def kill_all(pids: list[int]) -> None:
+def kill_all(pids: list[int], number: int = signal.SIGKILL) -> None:
     for pid in pids:
         with suppress(ProcessLookupError, PermissionError):
-            os.kill(pid, signal.SIGKILL)
+            os.kill(pid, number)
 
 
 def parse_mapping(line: bytes) -> Mapping:
@@ -139,16 +178,18 @@ class _ProcessMemory:
         return data
 
 
+def add_names(pid: int, thread: ThreadState) -> None:
+    thread.name, thread.inner_id = os.fsdecode(read(pid, f"task/{thread.id}/comm")).strip(), inner_id(thread.id)
+
+
 @contextmanager
 def held_state(pid: int, held: list[ThreadState], info: SignalInfo | None) -> Iterator[ProcessState]:
     """Read through a held thread, since the main one may have exited."""
     thread = held[0].id
     for each in held:
-        each.name = os.fsdecode(read(pid, f"task/{each.id}/comm")).strip()
-        if ids := status(each.id).get("NSpid"):  # outermost first
-            each.inner_id = int(ids.split()[-1])
+        add_names(pid, each)
     mapped = mappings(thread)
     with open(f"/proc/{thread}/mem", "rb", buffering=0) as memory:
         space = load_address_space(_ProcessMemory(memory.fileno()), mapped, Originals(live_locator(thread, mapped)))
-        name, arguments = os.fsdecode(read(pid, "comm")).strip(), words(read(thread, "cmdline"))
-        yield ProcessState(host_architecture(), pid, name, held, info, space, read(thread, "auxv"), arguments)
+        arguments = words(read(thread, "cmdline"))
+        yield ProcessState(host_architecture(), pid, name(pid), held, info, space, read(thread, "auxv"), arguments)

@@ -10,7 +10,7 @@ from crashtriage.process.elf.process_state import SIGINFO, SignalInfo
 EVENT_FORK, EVENT_VFORK, EVENT_EXEC, EVENT_EXIT, EVENT_STOP = 1, 2, 4, 6, 128
 WAIT_ALL = 0x40000000
 _CONT, _DETACH, _GETEVENTMSG, _GETSIGINFO, _GETREGSET = 7, 17, 0x4201, 0x4202, 0x4204
-_SEIZE, _INTERRUPT, _LISTEN = 0x4206, 0x4207, 0x4208
+_POKEUSER, _SEIZE, _INTERRUPT, _LISTEN = 6, 0x4206, 0x4207, 0x4208
 _FOLLOW_FORK_VFORK_CLONE_EXEC_EXIT = 0x5E
 
 _ptrace = ctypes.CDLL(None, use_errno=True).ptrace
@@ -23,8 +23,8 @@ def _request(request: int, thread: int, address: int = 0, data: int = 0) -> None
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
 
 
-def seize(pid: int) -> None:
-    _request(_SEIZE, pid, 0, _FOLLOW_FORK_VFORK_CLONE_EXEC_EXIT)
+def seize(pid: int, follow: bool = True) -> None:
+    _request(_SEIZE, pid, 0, _FOLLOW_FORK_VFORK_CLONE_EXEC_EXIT if follow else 0)
 
 
 # A thread can be killed at any moment, so these four ignore failure: its exit is reported anyway.
@@ -61,6 +61,11 @@ def registers(thread: int, architecture: Architecture) -> dict[str, int]:
     if architecture.thread_pointer not in values:
         values[architecture.thread_pointer] = int.from_bytes(_register_set(thread, elf.NT_ARM_TLS, 8), "little")
     return values
+
+
+def set_register(thread: int, index: int, value: int) -> None:
+    """On x86-64 only."""
+    _request(_POKEUSER, thread, 8 * index, value)
 
 
 def _register_set(thread: int, kind: int, size: int) -> bytes:

@@ -1,17 +1,22 @@
 """Turn what happens to a watched program into crashes."""
 
 import io
+import math
 import os
 import re
 import signal
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
+from crashtriage.common.clock import timestamp
 from crashtriage.common.errors import UserError
-from crashtriage.model.crash import Crash, GpuFault, Process, Thread, rank_in
+from crashtriage.diagnosis.victims import is_victim
+from crashtriage.model.crash import Crash, GpuFault, Process, rank_in
 from crashtriage.model.enums import Kind, Origin
+from crashtriage.model.job import job_in
 from crashtriage.process.capture.environment import add_this_machine, model_files
 from crashtriage.process.capture.evidence import Capture
 from crashtriage.process.capture.python_frames import live_threads
@@ -19,15 +24,17 @@ from crashtriage.process.cores.analysis import analyse_core
 from crashtriage.process.cores.options import CoreOptions
 from crashtriage.process.cores.pattern import core_pattern, find_kernel_core, where_cores_go
 from crashtriage.process.debugger.unwinder import Unwinder
-from crashtriage.process.elf.process_state import CRASH_SIGNALS, signal_name
+from crashtriage.process.elf.process_state import CRASH_SIGNALS, ProcessState, signal_name
 from crashtriage.process.launch import procfs
+from crashtriage.process.launch.failed_job import as_one_story, ranks_of_one_job
 from crashtriage.process.launch.keep_core import keep_core
 from crashtriage.process.launch.options import Launch
+from crashtriage.process.launch.ranks import RankProcess
 from crashtriage.process.launch.watcher import Identity, StoppedProcess
 from crashtriage.runtimes.cuda.faults import add_fault
 from crashtriage.text.reader import add_log, read_text
 
-_PEER_IS_GONE = re.compile(r"Connection (closed|reset) by (remote )?peer|remote process exited|Broken pipe")
+_WATCH_SECONDS, _JOB_PATIENCE = 1.0, 10.0
 _MENTIONS_SIGKILL = re.compile(rb"SIGKILL|\bKilled\b|[Ss]ignal:? 9\b|(code|status)\W{1,4}(-9|137)\b")
 _KILLED_STATUS = 128 + signal.SIGKILL
 
@@ -40,34 +47,67 @@ def _read_output(crash: Crash, output: bytes, unflushed: bytes = b"", with_stack
 
 
 class Recorder:
-    def __init__(self, launch: Launch, unwinder: Unwinder, origin: Callable[[], Origin] = lambda: Origin.RUN) -> None:
+    def __init__(
+        self,
+        launch: Launch,
+        unwinder: Unwinder,
+        origin: Callable[[], Origin] = lambda: Origin.RUN,
+        ranks: dict[int, RankProcess] | None = None,
+    ) -> None:
         self.crashes: list[Crash] = []
         self._launch = launch
         self._unwinder = unwinder
         self._origin = origin  # it changes if gdb gives up
+        self._ranks = {} if ranks is None else ranks  # the caller keeps them up to date
+        self._of_job: list[Crash] = []  # kept back until it is known which ranks fell with them
+        self._settle_at = math.inf
+
+    @property
+    def has_only_victims(self) -> bool:
+        return not self.crashes and all(map(is_victim, self._of_job))
 
     def crashed(self, held: StoppedProcess, output: bytes) -> None:
-        capture = self._capture(held, Kind.CRASH)
+        capture = self._capture(held)
         crash = capture.crash
         if held.gpu_fault:
             add_fault(crash, held.gpu_fault)
-        if self.crashes and crash.exception and _PEER_IS_GONE.search(crash.exception.message or ""):
-            return  # a rank that fell because the first one did
+        if self.crashes and is_victim(crash):
+            return
         _read_output(crash, output, capture.unflushed)
+        if job := job_in(capture.variables):
+            crash.time = timestamp()
+            crash.job = replace(job, started=timestamp(procfs.start_time(held.pid)))
         self._add(crash)
 
-    def hung(self, tree: Iterable[StoppedProcess], output: bytes) -> None:
-        captures = []
-        for held in tree:
-            with suppress(OSError):  # it has just exited
-                captures.append(self._capture(held, Kind.HANG))
-        crash, *others = [capture.crash for capture in captures] or [self._new(Kind.HANG)]
-        for other in others:
-            first = Thread(other.thread_id, other.thread_name, other.frames, other.python_frames)
-            crash.other_threads += [replace(thread, pid=other.process.pid) for thread in (first, *other.other_threads)]
+    def settle_job(self, is_over: bool = False) -> None:
+        """A launcher ends the other ranks within moments. If they live on, the record must not wait for them."""
+        if not self._of_job:
+            return
+        ranks = ranks_of_one_job(self._ranks.values(), self._of_job[0].job)
+        if is_over or time.monotonic() >= self._settle_at:
+            crashes, self._of_job = self._of_job, []
+            for crash in as_one_story(crashes, ranks):
+                self._hand_over(crash)
+
+    def hung(self, list_processes: Callable[[], list[int]], read_output: Callable[[], bytes]) -> None:
+        """The processes are left stopped."""
+        from crashtriage.process.hangs.examination import Examination
+
+        self.settle_job(is_over=True)
+        self._unwinder.close()  # or the gdb of an earlier crash would pass for one of the processes
+        crash, unflushed = self._new(Kind.HANG), b""
+        with Examination(self._unwinder) as examination:
+            if self._launch.trace:
+                examination.look(list_processes(), _WATCH_SECONDS)
+            procfs.kill_all(list_processes(), signal.SIGSTOP)
+            if examination.subjects:
+                crash, unflushed = examination.record(), examination.unflushed_output()
+            if self._launch.core:
+                examination.with_recorded_process(partial(self._keep_core, crash))
+        crash.origin = self._origin()
         crash.notes.append(f"Ended after the timeout of {self._launch.timeout:g} s.")
-        _read_output(crash, output, b"".join(capture.unflushed for capture in captures))
-        self._add(crash)
+        _read_output(crash, read_output(), unflushed)
+        self._hand_over(crash)
 
     def failed(
         self, pid: int, status: int, started: float, killed: list[Identity], oom_kills: int, output: bytes
@@ -122,27 +162,36 @@ class Recorder:
     def _new(self, kind: Kind, signal: str | None = None, process: Process | None = None) -> Crash:
         return Crash(kind, self._origin(), signal=signal, process=process or Process())
 
-    def _capture(self, held: StoppedProcess, kind: Kind) -> Capture:
+    def _capture(self, held: StoppedProcess) -> Capture:
         with procfs.held_state(held.pid, held.threads, held.signal) as state:
             state.handled = held.handled
-            crash = self._new(kind)
+            crash = self._new(Kind.CRASH)
             crash.gpu = GpuFault() if held.gpu_fault else None
             capture = Capture(state, crash).run(self._unwinder, live_threads)
-            process = capture.crash.process
-            with suppress(OSError):
-                process.directory = os.readlink(f"/proc/{held.threads[0].id}/cwd")
-            capture.crash.environment.model_files = model_files(
-                process.arguments, process.directory or ".", time.time()
-            )
-            if self._launch.core:  # only the first process gets it
-                core, self._launch.core = self._launch.core, None
-                try:
-                    keep_core(state, core)
-                except OSError as error:
-                    capture.crash.notes.append(f"The core could not be written to {core}: {error.strerror}.")
+            process = crash.process
+            process.directory = procfs.directory(held.threads[0].id) or process.directory
+            crash.environment.model_files = model_files(process.arguments, process.directory or ".", time.time())
+            self._keep_core(crash, state)
             return capture
 
+    def _keep_core(self, crash: Crash, state: ProcessState) -> None:
+        core, self._launch.core = self._launch.core, None  # only the first process gets it
+        if core is None:
+            return
+        try:
+            keep_core(state, core)
+        except OSError as error:
+            crash.notes.append(f"The core could not be written to {core}: {error.strerror}.")
+
     def _add(self, crash: Crash) -> None:
+        if not crash.job and not self._ranks:
+            self._hand_over(crash)
+            return
+        if not self._of_job:
+            self._settle_at = time.monotonic() + _JOB_PATIENCE
+        self._of_job.append(crash)
+
+    def _hand_over(self, crash: Crash) -> None:
         if crash.origin != Origin.CORE:
             crash.id = os.urandom(8).hex()
         crash.command, crash.environment.injected = self._launch.command, self._launch.injected

@@ -23,6 +23,7 @@ from crashtriage.process.launch.options import TIMED_OUT, Launch, Outcome
 from crashtriage.process.launch.orphans import Orphans
 from crashtriage.process.launch.out_of_memory import out_of_memory_kills
 from crashtriage.process.launch.output import Output
+from crashtriage.process.launch.ranks import RankProcess
 from crashtriage.process.launch.watcher import IDLE, Identity, LiveEnded, Paused, StoppedProcess, was_killed
 
 if TYPE_CHECKING:
@@ -63,6 +64,7 @@ class _Supervisor:
         self._launch, self._cleanup, self._is_abandoned = launch, cleanup, is_abandoned
         self._origin = Origin.LIVE if launch.live else Origin.RUN
         self._caught = False
+        self._ranks: dict[int, RankProcess] = {}
         self._was_ended_at_gpu_fault = False
         self._peak_kilobytes = 0
         self._deadline = math.inf
@@ -90,7 +92,7 @@ class _Supervisor:
     def _recorder(self) -> "Recorder":
         from crashtriage.process.launch.recorder import Recorder
 
-        return Recorder(self._launch, self._unwinder, lambda: self._origin)
+        return Recorder(self._launch, self._unwinder, lambda: self._origin, self._ranks)
 
     def run(self) -> Outcome:
         started, oom_kills = time.time(), out_of_memory_kills()
@@ -107,12 +109,15 @@ class _Supervisor:
         if was_killed(status) and not killed:
             killed = [Identity(self._child.pid, peak_kilobytes=self._peak_kilobytes)]
         oom_kills = out_of_memory_kills() - oom_kills if killed else 0
-        unexplained = bool(status or oom_kills) and not self._caught and not self._signals.interrupted
+        is_explained = self._caught and not self._recorder.has_only_victims
+        unexplained = bool(status or oom_kills) and not is_explained and not self._signals.interrupted
         output = self._output.flush(wanted=unexplained)
         if self._output.write_error:
             self._launch.notes.append(f"The program's output could not be written: {self._output.write_error}.")
         if unexplained:
             self._recorder.failed(self._child.pid, status, started, killed, oom_kills, output)
+        if unexplained or self._caught:
+            self._recorder.settle_job(is_over=True)
         outcome = self._outcome(status, self._recorder.crashes if unexplained or self._caught else [])
         outcome.output = output
         return outcome
@@ -142,6 +147,8 @@ class _Supervisor:
                 self._monitor.relay(received)
             self._take_reports()
             self._orphans.reap()
+            if self._caught:
+                self._recorder.settle_job()
         return status
 
     def _poll_program(self) -> int | None:
@@ -159,6 +166,8 @@ class _Supervisor:
             match report:
                 case StoppedProcess():
                     self._record_crash(report)
+                case RankProcess():
+                    self._ranks[report.pid] = report
                 case Paused(number):
                     self._stop_too(number)
                 case LiveEnded(note):
@@ -185,13 +194,13 @@ class _Supervisor:
             self._monitor.release(held)
 
     def _end_early(self) -> Outcome:
-        if not self._is_abandoned():
-            tree = self._monitor.hold_tree()
-            self._take_reports()
-            self._recorder.hung(tree, self._output.flush(timeout=_OUTPUT_PATIENCE))
-        self._orphans.include(self._child.pid)
-        self._orphans.kill()
         self._monitor.finish()
-        self._monitor.close()
-        self._orphans.end()
+        self._take_reports()
+        self._monitor.close()  # a process can have only one tracer
+        self._orphans.include(self._child.pid)
+        try:
+            if not self._is_abandoned():
+                self._recorder.hung(self._orphans.members, lambda: self._output.flush(timeout=_OUTPUT_PATIENCE))
+        finally:
+            self._orphans.end()
         return Outcome(TIMED_OUT, self._recorder.crashes, self._signals.interrupted)

@@ -15,20 +15,19 @@ from crashtriage.process.elf.architecture import host_architecture
 from crashtriage.process.elf.process_state import CRASH_SIGNALS, FAULT_SIGNALS, ThreadState
 from crashtriage.process.launch import procfs, ptrace
 from crashtriage.process.launch.culprit import with_culprit_first
+from crashtriage.process.launch.ranks import RankProcess, rank_process
 from crashtriage.process.launch.watcher import (
     IDLE,
     Identity,
     SignalHistory,
     StoppedProcess,
     Watcher,
-    busiest_thread_first,
     was_killed,
 )
 
 _HOLD_PATIENCE = 2.0  # a thread that is stuck in a driver call never stops
 _BURST = 0.0003  # stops come in bursts, and polling through one costs the program less than waking up for each
 _ANY_EVENT = os.WNOHANG | ptrace.WAIT_ALL
-_MOST_HUNG = 16
 
 _Stops = dict[int, int]  # the wait status of each thread
 
@@ -36,6 +35,7 @@ _Stops = dict[int, int]  # the wait status of each thread
 @dataclass
 class Tracer(Watcher):
     _processes: dict[int, Identity] = field(default_factory=dict)
+    _ranks: dict[int, RankProcess] = field(default_factory=dict)
     _deferred: deque[tuple[int, int]] = field(default_factory=deque)  # stops that were seen while holding
     _held: dict[int, _Stops] = field(default_factory=dict)
     _unkillable: dict[int, int] = field(default_factory=dict)  # the faulting thread of such a held process
@@ -99,11 +99,18 @@ class Tracer(Watcher):
             identity.peak_kilobytes = peak_kilobytes
             self.killed.append(identity)
         self._settled.discard(thread)
+        if rank := self._ranks.pop(thread, None):
+            rank.end(status)
+            self.report(rank)
 
     def _note_process(self, thread: int, event: int) -> None:
         if event == ptrace.EVENT_EXEC:
             self._signals.pop(thread, None)
-            self._processes[thread] = Identity(thread, procfs.read(thread, "cmdline"), procfs.read(thread, "environ"))
+            cmdline, environ = procfs.read(thread, "cmdline"), procfs.read(thread, "environ")
+            self._processes[thread] = Identity(thread, cmdline, environ)
+            if rank := rank_process(thread, cmdline, environ, is_the_program=thread == self.pid):
+                self._ranks[thread] = rank
+                self.report(rank)
         elif event in (ptrace.EVENT_FORK, ptrace.EVENT_VFORK):
             child, parent = ptrace.event_message(thread), self._processes.get(thread) or Identity(thread)
             # Its events may have come before its parent's, even its exit.
@@ -114,6 +121,8 @@ class Tracer(Watcher):
         if number == signal.SIGCHLD:
             return
         self.relay.delivering(number, to_program=os.path.exists(f"/proc/{self.pid}/task/{thread}"))
+        if number == signal.SIGTERM and thread in self._ranks:
+            self._ranks[thread].was_told_to_end = True
         if number == signal.SIGTERM and self._child_crashes:
             # A launcher is ending the survivors; how they then fall is no news.
             self._settled.add(int(procfs.status(thread).get("Tgid", thread)))
@@ -209,17 +218,6 @@ class Tracer(Watcher):
 
     def is_stopped(self) -> bool:
         return self._root_stopped
-
-    def hold_tree(self) -> list[StoppedProcess]:
-        tracer = str(os.getpid())
-        known = {*self._processes, *procfs.tree(self.pid)} - self._held.keys()
-        members = [pid for pid in known if procfs.status(pid).get("TracerPid") == tracer]
-        held = []
-        for pid in sorted(members, key=procfs.processor_time, reverse=True)[:_MOST_HUNG]:
-            threads = busiest_thread_first(pid)
-            self._held[pid] = self._hold(threads)
-            held.append(StoppedProcess(pid, list(_registers(threads).values())))
-        return [process for process in held if process.threads]
 
 
 def _registers(threads: list[int]) -> dict[int, ThreadState]:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from crashtriage.model.crash import Crash
 from crashtriage.process.elf.process_state import Handled, SignalInfo, ThreadState
 from crashtriage.process.launch import procfs
+from crashtriage.process.launch.ranks import RankProcess
 from crashtriage.process.launch.relay import Relay
 
 IDLE = 0.03
@@ -65,7 +66,9 @@ class SignalHistory:
 class Watcher:
     pid: int
     relay: Relay
-    report: Callable[[StoppedProcess | Paused | LiveEnded], None]  # a reported process is held until `release`
+    report: Callable[
+        [StoppedProcess | Paused | LiveEnded | RankProcess], None
+    ]  # a reported process is held until `release`
     killed: list[Identity] = field(default_factory=list)
 
     def step(self, timeout: float) -> None:
@@ -79,17 +82,9 @@ class Watcher:
         """Whether the program waits for SIGCONT."""
         return procfs.state(self.pid) == "T"
 
-    def hold_tree(self) -> list[StoppedProcess]:
-        """Stop each process for good, the busiest first."""
-        return []
-
     def close(self) -> None:
         pass
 
 
 def was_killed(status: int) -> bool:
     return os.WIFSIGNALED(status) and os.WTERMSIG(status) == signal.SIGKILL
-
-
-def busiest_thread_first(pid: int) -> list[int]:
-    return sorted(procfs.threads(pid), key=lambda thread: procfs.state(thread) != "R")

@@ -1,5 +1,8 @@
 """Facts about a hang and about a job's ranks."""
 
+import os
+
+from crashtriage.common.markup import code
 from crashtriage.diagnosis.facts import Fact
 from crashtriage.model.case import Case
 from crashtriage.model.hang import LOCKS, HangKind, Wait
@@ -26,6 +29,16 @@ def _wait_story(case: Case) -> str:
     return f"{'; '.join(others)}, while {last}" if others else last
 
 
+def _busy_story(case: Case) -> str | None:
+    hang, node = case.crash.hang, case.crash.node
+    if hang is None or not hang.waits:
+        return None
+    place = code(hang.waits[-1].function or "unknown code", 120)
+    if node and node.source and not node.suspected:
+        place = f"the model, near {code(os.path.basename(node.source))}"
+    return f"all {hang.samples} samples in {hang.seconds:g} s are in {place}, and show no progress"
+
+
 def _ranks_story(case: Case) -> str | None:
     story = story_of_ranks(case.crash)
     return story.sentence if story else None
@@ -43,6 +56,8 @@ def _statuses(case: Case, only_own: bool) -> list[str]:
 
 FACTS: dict[str, Fact] = {
     "wait_story": _wait_story,
+    "busy_story": _busy_story,
+    "progress_story": lambda case: case.crash.hang and case.crash.hang.progress,
     "wait.awaited": lambda case: _last(case).awaited,
     "wait.wants": lambda case: _last(case).wants,
     "wait.function": lambda case: _last(case).function,
