@@ -16,6 +16,7 @@ from crashtriage.process.elf.format import PF_X
 from crashtriage.process.elf.process_state import CRASH_SIGNALS, SignalInfo, ThreadState
 from crashtriage.process.launch import procfs
 from crashtriage.process.launch.watcher import (
+    GpuErrorSeen,
     LiveEnded,
     Paused,
     SignalHistory,
@@ -30,6 +31,7 @@ _SETUP = [
 ]
 _SIGINFO_FIELDS = ("si_code", "_sifields._sigfault.si_addr")
 _STOP_SIGNALS = {signal.SIGSTOP, signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU}
+_DRIVER_ERROR = "Cuda Driver error detected"
 _CONTINUE = "-exec-continue"
 
 
@@ -101,7 +103,15 @@ class LiveWatcher(Watcher):
         while record := self._gdb.events.popleft() if self._gdb.events else self._gdb.next_record(deadline):
             if record["message"] == "stopped":
                 return record["payload"] or {}
+            if record["type"] == "console" and _DRIVER_ERROR in record["payload"]:
+                self._note_driver_error(record["payload"])
         return None
+
+    def _note_driver_error(self, warning: str) -> None:
+        from crashtriage.runtimes.cuda.errors import late_error_in
+
+        if late_error_in(warning):
+            self.report(GpuErrorSeen(warning))
 
     def _stopped(self, stop: Record) -> None:
         if str(stop.get("reason")).startswith("exited"):

@@ -24,7 +24,15 @@ from crashtriage.process.launch.orphans import Orphans
 from crashtriage.process.launch.out_of_memory import out_of_memory_kills
 from crashtriage.process.launch.output import Output
 from crashtriage.process.launch.ranks import RankProcess
-from crashtriage.process.launch.watcher import IDLE, Identity, LiveEnded, Paused, StoppedProcess, was_killed
+from crashtriage.process.launch.watcher import (
+    IDLE,
+    GpuErrorSeen,
+    Identity,
+    LiveEnded,
+    Paused,
+    StoppedProcess,
+    was_killed,
+)
 
 if TYPE_CHECKING:
     from crashtriage.process.debugger.unwinder import Unwinder
@@ -42,6 +50,7 @@ _NEEDED_AT_A_CRASH = (
 )
 _PRELOAD_AFTER = 0.15
 _OUTPUT_PATIENCE = 2.0
+_FAILED = 1 << 8  # the wait status of an exit with 1
 
 
 def run_program(launch: Launch) -> Outcome:
@@ -66,6 +75,7 @@ class _Supervisor:
         self._caught = False
         self._ranks: dict[int, RankProcess] = {}
         self._was_ended_at_gpu_fault = False
+        self._gpu_warning = ""
         self._peak_kilobytes = 0
         self._deadline = math.inf
         self._signals = signals.Catcher(signals.ENDING if launch.trial else signals.CATCHABLE)
@@ -106,6 +116,9 @@ class _Supervisor:
         if self._launch.trial:
             self._orphans.end()
         self._signals.close()
+        last_words = b""
+        if was_killed(status) and self._gpu_warning:
+            status, killed, last_words = _FAILED, [], f"\n{self._gpu_warning}".encode()
         if was_killed(status) and not killed:
             killed = [Identity(self._child.pid, peak_kilobytes=self._peak_kilobytes)]
         oom_kills = out_of_memory_kills() - oom_kills if killed else 0
@@ -115,7 +128,7 @@ class _Supervisor:
         if self._output.write_error:
             self._launch.notes.append(f"The program's output could not be written: {self._output.write_error}.")
         if unexplained:
-            self._recorder.failed(self._child.pid, status, started, killed, oom_kills, output)
+            self._recorder.failed(self._child.pid, status, started, killed, oom_kills, output + last_words)
         if unexplained or self._caught:
             self._recorder.settle_job(is_over=True)
         outcome = self._outcome(status, self._recorder.crashes if unexplained or self._caught else [])
@@ -170,6 +183,8 @@ class _Supervisor:
                     self._ranks[report.pid] = report
                 case Paused(number):
                     self._stop_too(number)
+                case GpuErrorSeen(warning):
+                    self._gpu_warning = self._gpu_warning or warning
                 case LiveEnded(note):
                     self._origin = Origin.RUN
                     self._launch.notes.append(note)

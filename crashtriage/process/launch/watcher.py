@@ -43,6 +43,13 @@ class Paused:
 
 
 @dataclass
+class GpuErrorSeen:
+    """cuda-gdb sometimes kills a program at its GPU fault without stopping it. Only this warning then says why."""
+
+    warning: str
+
+
+@dataclass
 class LiveEnded:
     note: str
 
@@ -67,7 +74,7 @@ class Watcher:
     pid: int
     relay: Relay
     report: Callable[
-        [StoppedProcess | Paused | LiveEnded | RankProcess], None
+        [StoppedProcess | Paused | GpuErrorSeen | LiveEnded | RankProcess], None
     ]  # a reported process is held until `release`
     killed: list[Identity] = field(default_factory=list)
 

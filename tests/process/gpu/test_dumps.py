@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 import crashtriage as package
 from tests.support import PYTHON, SEGFAULT, caught, crashtriage, json_lines
 
@@ -98,3 +100,17 @@ def test_live_never_lets_a_faulted_program_continue(tmp_path):
     result = crashtriage("run", "--live", "--", PYTHON, "-c", program, env={"CRASHTRIAGE_GDB": str(gdb)})
     assert (result.returncode, result.stdout) == (1, "")
     assert only_crash()["gpu"]["error"] == "device-side assert"
+
+
+@pytest.mark.parametrize(
+    ("error", "status"), [("717 (CUDA_ERROR_INVALID_ADDRESS_SPACE)", 1), ("201 (CUDA_ERROR_X)", 137)]
+)
+def test_live_when_cuda_gdb_kills_the_program_without_stopping(tmp_path, error, status):
+    warning = f'~"warning: Cuda Driver error detected: Returning {error} from cuMemcpyDtoHAsync_v2"'
+    gdb = tmp_path / "gdb"
+    gdb.write_text(f"#!/bin/sh\ngdb \"$@\" | sed -u '/^\\*running/a {warning}'\n")
+    gdb.chmod(0o755)
+    crash = caught(
+        "sh", "-c", "sleep 1; kill -9 $$", options=["--live"], status=status, env={"CRASHTRIAGE_GDB": str(gdb)}
+    )
+    assert (crash["gpu"] or {}).get("error") == ("illegal memory access" if status == 1 else None)

@@ -46,4 +46,4 @@ def test_a_cuda_program_and_its_two_cores(tmp_path):
 def test_live_ends_the_program_at_its_fault(tmp_path, script):
     cuda_gdb = {"CRASHTRIAGE_GDB": shutil.which("cuda-gdb")}
     record, result = only_record(tmp_path, "--live", "--", PYTHON, GPU / f"{script}.py", env=cuda_gdb)
-    assert (result.returncode, result.stdout) == (1, "") and record["gpu"]["kernel"]
+    assert (result.returncode, result.stdout) == (1, "") and record["gpu"]["error"]
