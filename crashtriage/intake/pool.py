@@ -3,9 +3,10 @@
 import multiprocessing
 import signal
 from collections import deque
-from collections.abc import Generator
+from collections.abc import Container, Generator
 from contextlib import closing, suppress
 from multiprocessing.connection import Connection, wait
+from multiprocessing.process import BaseProcess
 
 import msgspec
 
@@ -25,8 +26,8 @@ def _serve(
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends it, once, so that its clean-up is not cut short
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(EOFError, KeyboardInterrupt, ConnectionError), closing(Analyser(store)) as analyser:
-        while True:
-            result = analyser.analyse(paths[connection.recv()], options)
+        while (index := connection.recv()) is not None:
+            result = analyser.analyse(paths[index], options)
             result.error = result.error and result.error.encode(errors="backslashreplace").decode()
             connection.send_bytes(msgspec.msgpack.encode(result))
 
@@ -38,15 +39,14 @@ def analyse_all(
     tasks = deque(range(len(paths)))
     busy: dict[Connection, int] = {}
     finished: dict[int, bytes] = {}
-    workers, connections = [], []  # an idle worker waits until it is ended
+    workers: dict[Connection, BaseProcess] = {}
 
     def assign(connection: Connection | None) -> None:
         if tasks and connection is None:
             connection, theirs = _FORK.Pipe()
-            workers.append(_FORK.Process(target=_serve, args=(theirs, connection, paths, options, store)))
-            workers[-1].start()
+            workers[connection] = _FORK.Process(target=_serve, args=(theirs, connection, paths, options, store))
+            workers[connection].start()
             theirs.close()
-            connections.append(connection)
         if tasks and connection:
             busy[connection] = tasks.popleft()
             with suppress(ConnectionError):
@@ -67,7 +67,16 @@ def analyse_all(
                         assign(None)
             yield path, _RESULT.decode(finished.pop(wanted))
     finally:
-        for worker in workers:
+        _end(workers, busy)
+
+
+def _end(workers: dict[Connection, BaseProcess], busy: Container[Connection]) -> None:
+    """A signal alone is not enough: Python misses one that comes just as it starts to wait for the next input."""
+    for connection, worker in workers.items():
+        if connection in busy:
             worker.terminate()
-        for worker in workers:
-            worker.join()
+        with suppress(ConnectionError):
+            connection.send(None)
+        connection.close()
+    for worker in workers.values():
+        worker.join()
