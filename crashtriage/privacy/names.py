@@ -23,6 +23,12 @@ _HOME_FOLDER = re.compile(
 )
 # Other folders that are named after a user: /lustre/ml/users/NAME, /tmp/torchinductor_NAME, /tmp/pytest-of-NAME
 _USERS_FOLDER = re.compile(rf"(?P<parent>/(?:users?|people|u|home[\ds]?|Users)/|/torchinductor_|/pytest-of-){_USER}")
+# On clusters, what follows /scratch is a user or a project. It may be a plain word, so it is hidden only in that place.
+_SCRATCH_FOLDER = re.compile(
+    r"(?P<parent>/(?:scratch\d{0,2}|(?:gpfs|lustre|beegfs)\d?/work)/)"
+    r"(?!(?:users?|data|datasets|models|projects?|shared|tmp)\b(?![.-]))"
+    r"(?P<user>[\w.@-]{1,64}(?=/)|[\w-]{1,64}(?![.-]?\w))"  # a folder, or a last part with no file ending
+)
 # Hiding these would garble a report and protect no one.
 _ANONYMOUS = word_set(
     "address admin cache command cpu crashtriage cuda debian email false git host localhost model name none nvidia "
@@ -60,7 +66,8 @@ class _Anonymiser:
             return text
         text = _HOME_FOLDER.sub("~", self._homes.sub("~", text))
         text = without_addresses(text, self._addresses)
-        text = self._names.sub("<name>", _USERS_FOLDER.sub(_without_user, text))
+        text = _SCRATCH_FOLDER.sub(_without_user, _USERS_FOLDER.sub(_without_user, text))
+        text = self._names.sub("<name>", text)
         if field == _WITH_COMMANDS:
             return _CODE_SPAN.sub(lambda command: typeable(command[0]), text)
         return text

@@ -8,6 +8,8 @@ from crashtriage.privacy.strings import Span
 
 _ARGUMENT = r"""(?P<secret>"[^"\n]+"|'[^'\n]+'|[^\s"'-][^\s"']*)"""
 _SAME_COMMAND = r"[^\n|;&]{0,300}?"
+_END_OF_COMMAND = r"""(?=["']?\s*(?:$|[\n|;&>]|2>))"""
+_READS_A_PASSWORD = r"(?:\b(?:login|chpasswd|passwd|kinit|sudo\s-S)\b|--passphrase-fd|--password-stdin)"
 _HEADER_SIGN = r"""\\?["']? ?[:=] ?b?\\?["']?"""
 
 # Each pattern is tried only on text that has its word. The group `secret` is what goes.
@@ -36,11 +38,23 @@ _PLACES = [
     ),
     ("mysql", rf"\bmysql\w*{_SAME_COMMAND}\s-p{_ARGUMENT}"),
     ("lftp", rf"lftp{_SAME_COMMAND}\s-u\s[^\s,]{{1,100}},{_ARGUMENT}"),
+    ("ldap", rf"\bldap[a-z]+{_SAME_COMMAND}\s-w\s?{_ARGUMENT}"),
+    ("ldappasswd", rf"\bldappasswd{_SAME_COMMAND}\s-s\s?{_ARGUMENT}"),
+    # A capital P, because these take a port after the small one.
+    ("-p", rf"\b(?:ipmitool|mosquitto_[a-z]+){_SAME_COMMAND}\s-P\s?{_ARGUMENT}"),
+    # htpasswd -b FILE NAME SECRET, or with -n and no file. The password is the last word.
+    ("htpasswd", rf"\bhtpasswd(?={_SAME_COMMAND}\s-[a-zA-Z]*b){_SAME_COMMAND}\s{_ARGUMENT}{_END_OF_COMMAND}"),
+    # sqlplus NAME/SECRET@DATABASE
+    ("sqlplus", rf"\bsqlplus{_SAME_COMMAND}\s\w{{1,100}}/(?P<secret>[^\s@]+)"),
+    # mc alias set ALIAS URL NAME SECRET
+    ("alias", rf"\bmc\salias\sset(?:\s\S{{1,200}}){{3}}\s{_ARGUMENT}"),
     ("redis-cli", rf"redis-cli{_SAME_COMMAND}\s-a\s{_ARGUMENT}"),
     # wandb login --relogin SECRET
     ("login", rf"\b(?:wandb|vault|comet|swanlab)\slogin(?:\s--host\s\S+|\s--?[\w=:/.-]+){{0,5}}\s{_ARGUMENT}"),
     # echo SECRET | docker login --password-stdin
-    ("login", rf"\b(?:echo(?:\s-n)?|printf(?:\s'?%s'?)?)\s{_ARGUMENT}\s?\|{_SAME_COMMAND}\blogin\b"),
+    ("|", rf"\b(?:echo(?:\s-n)?|printf(?:\s'?%s'?)?)\s{_ARGUMENT}\s?\|{_SAME_COMMAND}{_READS_A_PASSWORD}"),
+    # server.login("NAME", "SECRET")
+    ("login(", r"""login\(["'][^"']{0,99}["'], ?(?P<secret>"[^"\n]+"|'[^'\n]+')"""),
     # A line of .netrc: machine example.org login NAME password SECRET
     ("login", rf"\blogin\s\S{{1,100}}\spassword\s{_ARGUMENT}"),
     # aws configure set aws_secret_access_key SECRET

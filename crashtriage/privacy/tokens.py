@@ -58,6 +58,11 @@ _FILE_ENDING = re.compile(r"\.[a-z][a-z0-9]{0,7}(?![\w-])")
 _SPEAKS_OF_SECRETS = re.compile(
     r"(?i)(?:api.?key|\btoken\b|codecov|secret|passw|credential|\blogin|authenticat|webhook)[^\n/]{0,40}$"
 )
+# A key as one part of a URL, after a word that says so: https://example.org/api-key/0123...
+_KEY_IN_URL = re.compile(
+    r"(?i)://\S{0,300}?[/?&_-](?:(?:api)?keys?|tokens?|secrets?|auth|access|(?:web)?hooks?|licen[cs]e|invite)[/=]"
+    rf"(?P<secret>{_DIGEST.pattern})"
+)
 _SPEAKS_OF_HASHES = re.compile(
     r"(?i)hash|sum\b|digest|sha\d|md5|commit|\bgit\b|\bhead\b|merge|\brev|\bref|branch|version|build|\bids?\b|_id\b"
     r"|cache|container|image|layer|blob|kernel|tactic|engine|graph|\.so\b|\bsha\b|expected|mismatch"
@@ -76,6 +81,7 @@ def random_tokens(text: str) -> Iterator[Span]:
     if not candidates:
         return
     yield from (match.span() for match in _PREFIXED_TOKEN.finditer(text))
+    yield from (match.span("secret") for match in _KEY_IN_URL.finditer(text))
     for candidate in candidates:
         if _is_secret(candidate):
             yield _whole_token(candidate)

@@ -27,6 +27,8 @@ def hidden_line(line):
     [
         ("/lustre/projects/ml/users/okafor/m.onnx", "/lustre/projects/ml/users/<name>/m.onnx"),
         ("/tmp/torchinductor_okafor/a.py and /scratch/okafor", "/tmp/torchinductor_<name>/a.py and /scratch/<name>"),
+        ("/scratch/k.okafor/m.onnx in /gpfs/work/lind", "/scratch/<name>/m.onnx in /gpfs/work/<name>"),
+        ("/scratch/bert/m.onnx, a bert model", "/scratch/<name>/m.onnx, a bert model"),
         ("/a/b/c/d/e/home/okafor/m.onnx", "~/m.onnx"),
         ("Write to k.okafor@example.org.", "Write to <email>."),
         ("--master_addr 10.23.4.5", "--master_addr <address>"),
@@ -53,6 +55,7 @@ def test_who_and_where_go(line, expected):
         "tcp://127.0.0.1:29500 and https://github.com/pytorch/pytorch",
         "y = x@self.weight at [engine.cpp:1234]",
         "git@github.com:org/repo.git has app/users/models.py",
+        "/scratch/my-model.onnx and /scratch/models/m.onnx",
         "Copy host: input_ids to device",
         "/root/gpgpu/MachineLearning/myelin/src/a.cpp",
     ],
