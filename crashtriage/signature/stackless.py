@@ -13,7 +13,7 @@ from crashtriage.signature.names import normalise
 
 # What differs between two runs into one bug: {ForeignNode[a...b]}, 'name', "name", [2, 3], a/path, 0x7f00, conv1.
 _PARTICULARS = re.compile(
-    r"\{ForeignNode\[.*|'[^']{0,300}'|\"[^\"]{0,300}\"|\[[-\d, ]*\]|\S*/\S+|\b0x[0-9a-f]+|\w*\d[\w.]*"
+    r"\{ForeignNode\[.*|'[^']{0,300}'|\"[^\"]{0,300}\"|\[[-\d, ]*\]|\S*[/\\]\S+|\b0x[0-9a-f]+|\w*\d[\w.]*"
 )
 # Where a library's own path begins: after /site-packages/ or /lib/python3.14t/, or at torch/_ops.py in a checkout.
 _INSTALLED = re.compile(
@@ -23,7 +23,8 @@ _INSTALLED = re.compile(
 _FOLDERS = re.compile(r"(?<![^\s(\[])[^\s(\[]*[/\\](?=[\w.+-]+\.(?:cc|cpp|h|hpp|cu|so)\b)")
 _SPACES_AND_VALUES = re.compile(r"\s+|\([^()]* vs\. .*")  # glog ends a failed check with "(3 vs. 4)"
 _CALL_PLUMBING = ("_call_impl", "_wrapped_call_impl", "<listcomp>", "<dictcomp>", "<setcomp>", "import_module")
-_PYTHON_DEPTH = 3
+_MISSING_NAME = re.compile(r"(?:undefined symbol:|No module named|has no attribute) (\S+)")
+_PYTHON_DEPTH, _FEWEST_WORDS = 3, 2
 _VAGUE_STEPS = [rule.name for rule in COMPONENT_RULES if not rule.signs_by_step]
 
 
@@ -98,7 +99,12 @@ def _exception(crash: Crash) -> Evidence | None:
         return None
     node = crash.node
     place = [node.kind] if node and not node.suspected else [_python_token(frame) for frame in crash.python_frames[:1]]
-    return Evidence(ERROR, [generalised(thrown.message), thrown.type or "", *place], headline(thrown.message))
+    wording = generalised(thrown.message)
+    if not place and (missing := _MISSING_NAME.search(thrown.message)):
+        place = [missing[1]]
+    if not place and len(wording.replace("_ ", "").split()) < _FEWEST_WORDS:
+        return None  # any bug may end in "map::at"
+    return Evidence(ERROR, [wording, thrown.type or "", *place], headline(thrown.message))
 
 
 def _layers(crash: Crash) -> Evidence | None:

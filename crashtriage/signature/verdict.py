@@ -13,7 +13,7 @@ from crashtriage.signature.names import module_stem
 from crashtriage.signature.stack import StackReading, read_stack
 from crashtriage.signature.stackless import all_evidence, headline, is_thrown, user_frame
 
-_LONGEST_TITLE = 100
+_LONGEST_TITLE, _LONGEST_LEAD = 100, 30
 _MOST_FEATURES, _LONGEST_FEATURE = 16, 200
 _TOO_THIN = "too little to tell this bug from others"
 _LEADS = {
@@ -105,7 +105,8 @@ def _where(stack: StackReading) -> str:
 def _lead(crash: Crash, stack: StackReading) -> str:
     if stack.is_overflow:
         return "Stack overflow"
-    return crash.signal or (crash.exception and crash.exception.type) or _LEADS[crash.kind]
+    thrown = (crash.exception and crash.exception.type) or ""
+    return crash.signal or (thrown.rpartition(".")[2] if len(thrown) > _LONGEST_LEAD else thrown) or _LEADS[crash.kind]
 
 
 def _thin_title(crash: Crash, stack: StackReading, phase: Phase | None) -> str:

@@ -7,7 +7,7 @@ from crashtriage.text.merge import Event, only_follows
 from crashtriage.text.same_stack import is_same_stack
 from crashtriage.text.traces.passage import Passage, Trust
 
-_ADJACENT, _NEARBY, _LOG_REACH = 6, 80, 200  # lines
+_ADJACENT, _SHUTDOWN, _NEARBY, _LOG_REACH = 6, 30, 80, 200  # lines
 
 
 def assemble(passages: list[Passage], lines: list[str]) -> list[Event]:
@@ -93,7 +93,10 @@ def _is_same_failure(event: Event, passage: Passage, distance: int) -> bool:
     if known.python_frames and new.python_frames and known.kind == new.kind:
         return _is_same_place(known, new)
     if known.kind == Kind.EXCEPTION and new.kind != Kind.EXCEPTION and known.python_frames:
-        return distance <= _ADJACENT and (passage.epilogue or passage.start < event.end)
+        # A process often aborts as it shuts down after an error, and its launcher says so some lines later.
+        return distance <= (_SHUTDOWN if new.signal == "SIGABRT" else _ADJACENT) and (
+            passage.epilogue or passage.start < event.end
+        )
     return distance <= _NEARBY or not event.is_only_logged or passage.is_logged
 
 

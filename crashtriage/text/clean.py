@@ -28,7 +28,7 @@ _LOOKALIKES = {
 _PAGER = lazy(r"-{2,3}Type <\w+> [^\n]{0,80}?(?:paging|quit)-{2,3}(?:[cq]$)?", re.MULTILINE)
 _TAGS = lazy(r"</?(?:details|summary|pre|code|p|blockquote)>|<br ?/?>")
 _MARKDOWN_ESCAPE = lazy(r"\b[A-Z]:\\\S+|\\([_*#<>\[\]`~])")  # but not in a Windows path
-_AUTOLINK = lazy(r"^(\s*(?:frame )?)[\w.-]{1,100}/[\w.-]{1,100}(?=#\d)")
+_AUTOLINK = lazy(r"^(\s*(?:frame )?)(?:[\w.-]{1,100}/[\w.-]{1,100}(?=#\d)|[\w.-]{1,100}(?=#\d+(?:: | +0x)))")
 _TIME = r"\d\d:\d\d:\d\d(?:[.,]\d+)?"
 _PREFIX = lazy(
     rf"""(?:\ {{0,16}}(?=\[|\d{{4}}-|\())?(?:
@@ -170,7 +170,7 @@ def _without_prefixes(lines: list[str]) -> list[tuple[str, str]]:
                 break
             label += "" if marks else match["label"] or ""
             line, quoted = line[match.end() :], quoted or bool(marks)
-        if "#" in line[:120] and "/" in line[:120]:
+        if line.find("#", 1, 120) > 0:
             line = _AUTOLINK.sub(r"\1", line)
         in_name = not quoted and ("<" in line or in_name) and ("::" in line or line.endswith(">"))
         labelled.append((label.strip(), line if line is whole else _unquoted(line)))

@@ -74,7 +74,12 @@ def _is_error(line: str) -> bool:
 
 
 def explanations(lines: list[str]) -> list[str]:
-    return _distinct(line for line in lines if any(text in line for text in MARKERS.explanations))
+    found = []
+    for line, following in zip(lines, [*lines[1:], ""], strict=False):
+        if any(text in line for text in MARKERS.explanations):
+            is_wrapped = following[:1].islower() and log_level(line) and not following.startswith("terminate")
+            found.append(f"{line} {following}" if is_wrapped else line)
+    return _distinct(found)
 
 
 def log_tail(lines: list[str], only_compilers: bool) -> list[str]:

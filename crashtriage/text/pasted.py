@@ -15,7 +15,8 @@ _GLUED = lazy(
 _ONE_LINE_TRACEBACK = "Traceback (most recent call last): File "
 _TRACEBACK_PARTS = lazy(r' (?=File "[^"]{1,400}", line \d+, in |(?:\w{1,60}\.){0,8}\w{1,60}(?:Error|Exception): )')
 _ESCAPED_TRACE = lazy(r'\\n *(?:File \\?"|frame #\d|#\d+ +0x|\d+ +0x)')
-_SHORTEST_GLUED = 60
+_QUOTED_ERROR = lazy(r"`+((?:\w{1,60}\.){0,8}\w{1,60}(?:Error|Exception): [^`]{1,2000})`+")  # inside a sentence
+_SHORTEST_GLUED = 40
 
 
 def without_links(text: str) -> str:
@@ -35,6 +36,8 @@ def _broken(line: str) -> str:
         return line.replace("\\n", "\n").replace('\\"', '"').replace("\\'", "'")
     if _ONE_LINE_TRACEBACK in line:
         line = _TRACEBACK_PARTS.sub("\n", line)
+    if line.find("`") > 0 and "Error: " not in line.partition("`")[0]:
+        line = _QUOTED_ERROR.sub(r"\n\1\n", line)
     if line.find("#", 12) > 0 or line.find("] [", 40) > 0:
         line = _GLUED.sub("\n", line)
     return line

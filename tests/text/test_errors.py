@@ -99,6 +99,12 @@ def test_a_wrapper_does_not_change_the_id(text):
     assert id_of(text) == id_of(traceback("ValueError: no"))
 
 
+def test_the_ranks_that_a_launcher_killed_are_bystanders():
+    summary = "==========\n  exitcode  : {} (pid: 11)\nRoot Cause (first observed failure):\n  exitcode  : {} (pid: 12)"
+    assert only(traceback("ValueError: no") + summary.format(-9, 1)).exception.message == "no"
+    assert only(summary.format(1, -9)).kind == "killed"
+
+
 def test_one_general_message_with_different_causes():
     def skipped(reason):
         return f"[W] [TRT] Skipping tactic 3 due to {reason}\n"
@@ -110,6 +116,13 @@ def test_one_general_message_with_different_causes():
     illegal = "error: failed to legalize operation '{}' that was explicitly marked illegal"
     assert id_of(illegal.format("tt.load")) != id_of(illegal.format("tt.dot"))
     assert id_of(NODE_STATUS.format("Add_1")) != id_of(NODE_STATUS.format("Add_2"))
+
+
+def test_an_error_with_no_place_needs_telling_words():
+    thrown = "terminate called after throwing an instance of 'std::out_of_range'\n  what():  {}\n"
+    assert (id_of(thrown.format("map::at")), bool(id_of(thrown.format("no such binding")))) == (None, True)
+    missing = "It says `ImportError: /lib/ops.so: undefined symbol: {}` at once."
+    assert id_of(missing.format("_ZN3c103addEv")) != id_of(missing.format("_ZN3c103subEv"))
 
 
 def test_onnx_runtime_in_python_and_in_its_log():
@@ -200,6 +213,8 @@ def test_the_node_that_dynamo_was_executing():
         ("E xla/status_macros.cc:57] INTERNAL: RET_CHECK failure (a.cc:6) dnn != nullptr", "xla", "dnn", None),
         ("Assertion failed: !mProfiles.empty()\nengine.cpp:1885\nAborting...", "other", "mProfiles", None),
         ("/usr/bin/ld: cannot find -lcuda: No such file or directory", "other", "-lcuda", None),
+        ("[TRT]  Add_1: ranks must match\n[TRT]  device GPU, failed to build CUDA engine", "tensorrt", "ranks", "Add"),
+        (f"while running Loop node. Name:'l' Status Message: {NODE_STATUS.format('a')}", "onnxruntime", "axis", "Add"),
         ("./app: error while loading shared libraries: libz.so.1: cannot open", "other", "libz.so.1", None),
     ],
 )
@@ -212,6 +227,8 @@ def test_each_runtimes_error(text, component, words, operator):
 @pytest.mark.parametrize(
     "text",
     [
+        "[E:onnxruntime:Default, env.cc:234 ThreadMain] pthread_setaffinity_np failed for thread: 7\n",
+        "[TRT] [I] Total Activation Memory: 9\n[TRT] [I] TensorRT-managed allocation in building engine: CPU +0\n",
         "[E] the mirror is down, trying the next\n[I] done\n",
         "ERROR: pip's dependency resolver does not take all packages into account\n",
         "WARN mirror answered with Error Code 4: Forbidden (token expired)\n",

@@ -94,6 +94,15 @@ def test_a_trace_that_lost_its_top_blames_nothing():
             "SIGSEGV",
             "net::fuse",
         ),
+        (
+            "#  SIGSEGV (0xb) at pc=0x7f01, pid=7\n# C  [libnet.so+0x1234]  net::fuse(int)+0x1f\n",
+            "SIGSEGV",
+            "net::fuse",
+        ),
+        ('Stack trace (most recent call last):\n#0    Object "/libnet.so", at 0x7f01, in fuse\n', None, "fuse"),
+        ("C++ Traceback (most recent call last):\n----\n0   net::build()\n1   net::fuse(int)\n", None, "net::fuse"),
+        ("frame pytorch#0: net::fuse() + 0x57 (0x7f0000001000 in /libnet.so)\n", None, "net::fuse"),
+        ("slurmstepd: error: Detected 1 oom-kill event(s) in StepId=7.batch.\n", "SIGKILL", None),
         ("Process finished with exit code -1073741819 (0xC0000005)\n", "SIGSEGV", None),
         ("Fatal error. System.AccessViolationException: Attempted to read protected memory.\n", "SIGSEGV", None),
         (

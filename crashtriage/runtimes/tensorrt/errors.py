@@ -57,6 +57,9 @@ _HARMLESS = lazy(
     r"|Deserialize engine failed because file path"  # DeepStream then builds it
 )
 _FAILED = lazy(r"&&&& FAILED \S+|\[E\] FAILED \| ")
+_UNTAGGED_COMPLAINT = lazy(
+    r"\[TRT\] +(?:\d+: )?(?=.{0,1000}(?:must|mismatch|[Ff]ailed|[Cc]annot|not|[Ii]nvalid))(.{1,2000})"
+)
 _GOES_ON = (" node", ":", ",")
 _MOST_MORE_LINES = 3
 
@@ -112,6 +115,16 @@ def _goes_on(message: str, following: str) -> bool:
     return message.endswith(_GOES_ON) or message.count("(") > message.count(")") or message.startswith("Assertion")
 
 
+def _parse_untagged(lines: list[str], start: int) -> Passage | None:
+    """jetson-inference prints no severity, so only its own failure shows that the line before was an error."""
+    complaint = _UNTAGGED_COMPLAINT.match(lines[start - 1]) if start else None
+    if complaint is None or not lines[start].startswith("[TRT]") or message_in(lines[start - 1]):
+        return None
+    return Passage(
+        start - 1, start + 1, Crash(Kind.EXCEPTION, exception=Thrown(ERROR_TYPE, complaint[1])), is_logged=True
+    )
+
+
 def _parse_failed(lines: list[str], start: int) -> Passage | None:
     match = _FAILED.search(lines[start])
     if match is None:
@@ -122,4 +135,8 @@ def _parse_failed(lines: list[str], start: int) -> Passage | None:
 
 
 _HINTS = ("Error Code", "[E]", "[F]", "[!]", "ERROR", " Error in ", "DefaultLogger", "logging.cc:", *_PHRASES)
-PARSERS = (Parser(_HINTS, _parse_error), Parser(("&&&& FAILED", "[E] FAILED | "), _parse_failed))
+PARSERS = (
+    Parser(_HINTS, _parse_error),
+    Parser(("&&&& FAILED", "[E] FAILED | "), _parse_failed),
+    Parser(("failed to build CUDA engine", "failed to create CUDA engine"), _parse_untagged),
+)

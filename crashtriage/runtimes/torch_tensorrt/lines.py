@@ -14,6 +14,7 @@ from crashtriage.text.patterns import lazy
 __all__ = ["STACK_PARSERS", "STEP_READERS", "add_context", "amend"]
 
 _FX_NODE = lazy(r"Converting node (\S+) \(kind: ([\w.]+)")  # Converting node /erf (kind: aten.erf.default, args: ...
+_UNSUPPORTED = lazy(r"Conversion of function [\w.]*?(\w+::\w+|\w+) not currently supported")
 _OWN_BACKEND = lazy(r"backend='\w*tensorrt\w*' raised")
 # Its logger serves the builder too, so only calls that define the network show the conversion.
 _WHILE_CONVERTING = lazy(r"TensorRT Conversion Context\]\W{1,3}(?:ITensor|INetworkDefinition|I\w+Layer)::")
@@ -33,6 +34,8 @@ def _read_node(progress: Progress, line: str, earlier: list[str]) -> None:
 def amend(crash: Crash, around: Surroundings) -> None:
     crash.segment = crash.segment or segment_in(around.text)
     add_partition(crash, around)
+    if crash.node is None and crash.exception and (refused := _UNSUPPORTED.match(crash.exception.message or "")):
+        crash.node = Node(refused[1].replace("::", "."), runtime=NodeRuntime.FX)
     if crash.exception and any(map(_OWN_BACKEND.search, around.lines_with("BackendCompilerFailed"))):
         crash.activity.component = crash.activity.component or Component.TORCH_TENSORRT
     if crash.exception and not crash.activity.phase and any(map(_WHILE_CONVERTING.search, around.own[:1])):

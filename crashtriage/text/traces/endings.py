@@ -52,10 +52,18 @@ def _parse(lines: list[str], start: int) -> Passage | None:
     # A bare lower-case word is more likely a person's or a program's than a shell's.
     if name not in FATAL_SIGNALS or (line.strip() == word and (word.islower() or word in ("Abort", "Segfault"))):
         return None
+    if name == "SIGKILL" and _is_a_bystander(lines, start):
+        return None
     crash = Crash(Kind.KILLED if name == "SIGKILL" else Kind.CRASH, signal=name)
     if not by_shell:
         crash.process = _process(line, lines[max(start - 3, 0) : start])
     return Passage(start, start + 1, crash, epilogue=True)
+
+
+def _is_a_bystander(lines: list[str], index: int) -> bool:
+    """torchrun kills the ranks that are left, and lists them above the one that failed."""
+    is_listed = lines[index].lstrip().startswith(("exitcode ", "traceback "))
+    return is_listed and any("Root Cause (first" in line for line in lines[index : index + _LINE_REACH])
 
 
 def _process(line: str, above: list[str]) -> Process:

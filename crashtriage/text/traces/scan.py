@@ -10,6 +10,7 @@ from crashtriage.text.hooks import hooks
 from crashtriage.text.patterns import occurrences
 from crashtriage.text.traces import (
     checkers,
+    embedders,
     endings,
     failures,
     gdb,
@@ -40,7 +41,8 @@ class _Formats:
             lldb.PARSER,
             *_from_runtimes("STACK_PARSERS"),
         ]
-        stacks += [*glibc.PARSERS, *handlers.PARSERS, *python_stacks.PARSERS, tracebacks.PARSER, gdb.PARSER]
+        stacks += [*glibc.PARSERS, *handlers.PARSERS, *embedders.PARSERS]
+        stacks += [*python_stacks.PARSERS, tracebacks.PARSER, gdb.PARSER]
         single_lines = [logged.PARSER, *_from_runtimes("LINE_PARSERS"), *failures.PARSERS, endings.PARSER]
         self.stack_count = len(stacks)
         self.parsers = [*stacks, *single_lines]

@@ -26,6 +26,7 @@ _KERNEL = lazy(
 _KERNEL_SIGNALS = {"trap invalid opcode": "SIGILL", "trap divide error": "SIGFPE"}
 _KERNEL_MODULE = lazy(r" in ([^\s\[]+)\[")
 _OUT_OF_MEMORY = lazy(r"[Oo]ut of memory: Kill(?:ed)? process (\d{1,10}) \(([^()]*)\)")
+_SCHEDULERS_KILL = lazy(r"Detected \d+ oom[-_]kill event|Reason: +OOMKilled")  # Slurm and Kubernetes
 _TOMBSTONE = lazy(r"\s*#(?P<number>\d{2,3}) pc ([0-9a-f]+) +(\S+)(?: \((?!BuildId|offset)(.*)\+\d+\))?")
 
 
@@ -51,6 +52,8 @@ def _parse_kernel(lines: list[str], start: int) -> Passage | None:
         crash = Crash(
             Kind.KILLED, signal="SIGKILL", process=Process(int(killed[1]), killed[2]), out_of_memory=line.strip()
         )
+    elif _SCHEDULERS_KILL.search(line):
+        crash = Crash(Kind.KILLED, signal="SIGKILL", out_of_memory=line.strip())
     elif match := _KERNEL.search(line):
         crash = Crash(
             Kind.CRASH, signal=_KERNEL_SIGNALS.get(match[4], "SIGSEGV"), process=Process(int(match[2]), match[1])
@@ -71,6 +74,6 @@ def _parse_tombstone(lines: list[str], start: int) -> Passage | None:
 PARSERS = (
     Parser(("Stack trace of thread",), _parse_coredumpctl),
     Parser(("Signal: ",), _parse_coredump_signal),
-    Parser(("segfault at ", "general protection", " trap ", "ut of memory: Kill"), _parse_kernel),
+    Parser(("segfault at ", "general protection", " trap ", "ut of memory: Kill", " oom", "OOMKilled"), _parse_kernel),
     Parser((" pc 0",), _parse_tombstone),
 )

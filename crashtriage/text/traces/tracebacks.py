@@ -53,7 +53,11 @@ def _parse(lines: list[str], start: int) -> Passage | None:
 
 
 def _starts(line: str) -> bool:
-    if _HEADING in line or ((frame := FRAME.match(line)) and frame[3]) or _ROOMY_FRAMES[1].match(line):
+    if (
+        (_HEADING in line and "C++" not in line)
+        or ((frame := FRAME.match(line)) and frame[3])
+        or _ROOMY_FRAMES[1].match(line)
+    ):
         return True
     raised = RAISED.match(line)
     if raised is None or not raised[2]:
@@ -126,5 +130,5 @@ def _cause_of(first: Crash, later: Crash, is_direct: bool) -> Crash:
     return later
 
 
-_HINTS = (_HEADING, ", in ", ": in ", " │", *(f"{name}: " for name in _LONE_ERRORS), *MARKERS.exceptions)
+_HINTS = (_HEADING, ", in ", ": in ", " │", *(f"{name}:" for name in _LONE_ERRORS), *MARKERS.exceptions)
 PARSER = Parser(_HINTS, _parse)
