@@ -131,3 +131,8 @@ class Inquiry:
     rank: Callable[[Lab], Rank | None]  # None if it does not apply; asked again after each inquiry
     pursue: Callable[[Lab], None]
     is_a_search: bool = False  # each pass decides what it tries next
+
+
+def after_what_is_known(lab: Lab, summary: str) -> str:
+    """A finding replaces the first failure's own cause, so it must not say less than that did."""
+    return f"{lab.case.diagnosis.cause.summary} {summary}" if lab.owner else summary

@@ -14,6 +14,7 @@ from crashtriage.model.crash import Cause, Crash, Experiment, Finding
 from crashtriage.model.enums import Basis, Owner
 from crashtriage.rules.experiments import Change, Reduction, Result, Went
 
+RUNS_IF_IN_DOUBT = 6  # unchanged ones; a failure that comes every other time then shows as flaky 97 times in 100
 _LUCK, _LUCK_OF_A_LONG_SHOT = 0.02, 0.005  # the highest chance that the passes behind a conclusion were luck
 _FEWEST_RUNS, _MOST_RUNS, _ENOUGH_FAILURES = 10, 25, 5  # to measure a flaky failure
 _TOO_FEW = "Too few runs to tell this pass from luck."
@@ -72,7 +73,7 @@ class Laboratory:
         result.row.shows = _TOO_FEW
         if not self.is_flaky:
             # A control: the failure may be flaky after all, or an earlier run may have removed its cause.
-            self.repeat_unchanged(self._unchanged.total() + 1)
+            self.repeat_unchanged(max(self._unchanged.total() + 1, RUNS_IF_IN_DOUBT if is_long_shot else 0))
         needed = self._odds().passes_needed(_LUCK_OF_A_LONG_SHOT if is_long_shot else _LUCK)
         if needed is None:
             return False

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from crashtriage.common.markup import counted, plain
 from crashtriage.experiments.investigate.bench import UNCHANGED, Bench, OutOfTime, Plan
-from crashtriage.experiments.investigate.lab import Laboratory
+from crashtriage.experiments.investigate.lab import RUNS_IF_IN_DOUBT, Laboratory
 from crashtriage.pipeline import sign_and_store
 from crashtriage.rules.experiments import Inquiry
 from crashtriage.rules.folders import runtime_modules
@@ -21,7 +21,7 @@ __all__ = ["Investigation", "Plan", "investigate"]
 
 INTERRUPTED = 128 + signal.SIGINT
 _RUNS_TO_WAIT = 10  # for a first failure; one that comes every third time is missed in under 2% of cases
-_FIRST_RUNS, _RUNS_IF_IN_DOUBT = 2, 6
+_FIRST_RUNS = 2
 _ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _log = logging.getLogger(__name__)
 
@@ -81,7 +81,7 @@ class _Session:
             if lab.is_flaky == was_flaky or not inquiry.is_a_search:
                 waiting.remove(inquiry)
         if lab.crash.finding is None and lab.has_unexplained_pass:
-            lab.repeat_unchanged(_RUNS_IF_IN_DOUBT)
+            lab.repeat_unchanged(RUNS_IF_IN_DOUBT)
 
     def _wait_for_a_failure(self) -> None:
         while (result := self._bench.run(UNCHANGED)).passed:

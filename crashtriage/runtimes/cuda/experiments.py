@@ -23,17 +23,30 @@ def _took_effect(result: Result) -> bool:
 
 def _catch_the_kernel(lab: Lab) -> None:
     change = Change("blocking launches and a GPU dump (`--gpu`)", _took_effect, {_BLOCKING: "1"}, gpu=True)
-    change.if_passes = "It needs launches that overlap."
+    change.if_passes = "Nothing: with dumps on, the driver may swallow a fault just before the exit."
+    change.only_observes = True
+    result = lab.attempt(change)
+    if result.passed:
+        result = _block_without_dumps(lab)
+    if result.case and result.case.crash.gpu and is_located(result.case.crash):
+        _blame_the_kernel(lab, result)
+
+
+def _block_without_dumps(lab: Lab) -> Result:
+    change = Change("blocking launches", _took_effect, {_BLOCKING: "1"}, if_passes="It needs launches that overlap.")
     result = lab.attempt(change)
     if lab.confirm(result):
         lab.conclude(
             "The fault needs launches that overlap, which points to a missing synchronisation between streams.",
             None,
-            ["Look for memory that is freed or read while another stream still uses it."],
+            ["Look for memory that is freed while another stream still uses it: `compute-sanitizer {command}`"],
             f"Make launches wait, which was run and passes: `{_BLOCKING}=1 {{command}}`",
         )
-    if result.case is None or result.case.crash.gpu is None or not is_located(result.case.crash):
-        return
+    return result
+
+
+def _blame_the_kernel(lab: Lab, result: Result) -> None:
+    assert result.case
     caught, cause = result.case.crash, result.case.diagnosis.cause
     assert caught.gpu
     where = f"in the kernel {code(caught.gpu.kernel, 120)}" if caught.gpu.kernel else "in a kernel"
@@ -42,7 +55,7 @@ def _catch_the_kernel(lab: Lab) -> None:
             where += f", {words} {code(os.path.basename(place))}"
     result.row.outcome, result.row.shows = (
         f"stops {where}",
-        "That kernel faults. The line that reported it is innocent.",
+        "That is the fault itself, and not a late report of it.",
     )
     # This run's evidence is of the fault itself, and the first run's only of its echo.
     lab.replace_evidence(caught)

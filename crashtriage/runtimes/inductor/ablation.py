@@ -8,7 +8,7 @@ from typing import Any
 from crashtriage.common.markup import code
 from crashtriage.model.crash import PythonFrame
 from crashtriage.model.enums import Basis, Kind, Owner
-from crashtriage.rules.experiments import Change, Lab, Result, Went
+from crashtriage.rules.experiments import Change, Lab, Result, Went, after_what_is_known
 from crashtriage.signature.stackless import is_installed
 
 
@@ -84,7 +84,7 @@ def _way_out(result: Result, option: str) -> str:
 def _blame(lab: Lab, seen: str, layer: str, way_out: str, eager: Result) -> None:
     """That only the compiler fails does not yet make it the compiler's bug."""
     if lab.owner:
-        lab.conclude(f"{lab.case.diagnosis.cause.summary} {seen}.", lab.owner, way_out=way_out)
+        lab.conclude(after_what_is_known(lab, f"{seen}."), lab.owner, way_out=way_out)
         return
     operators = list(dict.fromkeys(name for names in eager.noted("custom_operators") for name in names))
     if not operators:

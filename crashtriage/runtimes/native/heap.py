@@ -43,6 +43,8 @@ def rank_of_guards(lab: Lab) -> Rank | None:
         return None
     if crash.fault.category == FaultCategory.STACK_OVERFLOW or crash.fault.file:
         return None
+    if lab.case.diagnosis.hidden_in:  # the error that the crash hides is the whole story
+        return None
     return Rank.DECISIVE if _was_noticed_by_malloc(crash) else Rank.ROUTINE
 
 
@@ -153,7 +155,7 @@ def _conclude(lab: Lab, hit: Hit, case: Case, verb: str = "reaches") -> None:
         step = f"Give that block one owner: it was already free {_where(case)}."
     # The first failure's own steps may name the usual culprit, as with weights that were freed.
     usual = lab.case.diagnosis.steps[:1] if lab.case.diagnosis.cause.owner is Owner.USER and not lab.owner else []
-    lab.conclude(summary, Owner.USER if is_users else None, [step, *usual])
+    lab.conclude(summary, Owner.USER if is_users else lab.owner, [step, *usual])
 
 
 def _sentence(hit: Hit, case: Case, verb: str) -> str:

@@ -7,7 +7,7 @@ import shutil
 
 from crashtriage.model.crash import Crash
 from crashtriage.model.enums import Kind
-from crashtriage.rules.experiments import Change, Lab, Rank, Result
+from crashtriage.rules.experiments import Change, Lab, Rank, Result, after_what_is_known
 
 _OPENMP = ("libgomp", "libomp", "libiomp")
 _POOL_SIZES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
@@ -25,7 +25,7 @@ def has_pool_threads(crash: Crash) -> bool:
 
 def rank_of_threads(lab: Lab) -> Rank | None:
     crash = lab.case.crash
-    if crash.kind not in (Kind.CRASH, Kind.HANG) or crash.gpu:
+    if crash.kind not in (Kind.CRASH, Kind.HANG) or crash.gpu or lab.case.diagnosis.hidden_in:
         return None
     return Rank.ROUTINE
 
@@ -38,10 +38,10 @@ def with_one_thread(lab: Lab, change: Change, way_out: str) -> None:
         result.row.shows, result.row.rules_out = "It happens with a single thread.", "a race between threads"
     if not lab.confirm(result, is_long_shot=True):
         return
-    summary = "The failure needs several threads: it comes every time with them, and never with one."
+    summary = "The failure needs several threads: it came in every run with them, and in none with one."
     if lab.is_erratic:
         summary = "The failure needs several threads, and varies from run to run, which points to a race between them."
-    lab.conclude(summary, lab.owner, way_out=way_out)
+    lab.conclude(after_what_is_known(lab, summary), lab.owner, way_out=way_out)
 
 
 def shrink_pools(lab: Lab) -> None:
@@ -49,7 +49,9 @@ def shrink_pools(lab: Lab) -> None:
 
     def took_effect(result: Result) -> bool:
         """A program may size its pools itself. If it passes, confirming that is the proof."""
-        return result.case is None or thread_count(result.case.crash) < max(before, 2)
+        if result.case is None or thread_count(result.case.crash) == 1:
+            return True
+        return thread_count(result.case.crash) < before and not has_pool_threads(result.case.crash)
 
     change = Change("one thread (`OMP_NUM_THREADS=1`)", took_effect, dict.fromkeys(_POOL_SIZES, "1"))
     settings = " ".join(f"{name}=1" for name in _POOL_SIZES)
@@ -70,8 +72,9 @@ def pin_to_one_processor(lab: Lab) -> None:
     change.if_passes = "It needs several processors."
     change.if_same = "It does not need several processors, though threads still take turns on one."
     if lab.confirm(lab.attempt(change), is_long_shot=True):
+        summary = "The failure needs several processors: it is a race between threads, or it depends on their number."
         lab.conclude(
-            "The failure needs several processors: it is a race between threads, or it depends on their number.",
+            after_what_is_known(lab, summary),
             lab.owner,
             ["One processor only makes a race rare. To find it, build your native code with `-fsanitize=thread`."],
             f"Use one processor, which was run and passes: `{' '.join(pin)} {{command}}`",

@@ -10,7 +10,7 @@ from typing import Any
 from crashtriage.common.markup import code, counted
 from crashtriage.diagnosis.sentences import model_in
 from crashtriage.model.enums import NodeRuntime, Owner
-from crashtriage.rules.experiments import Change, Lab, Reduction, Result
+from crashtriage.rules.experiments import Change, Lab, Reduction, Result, after_what_is_known
 
 _MOST_NAMED = 3
 
@@ -29,6 +29,8 @@ def _captured_setup(result: Result) -> dict[str, Any] | None:
 def reduce_captured(lab: Lab, captured: Result, replay: Path, files: list[Path]) -> Reduction | None:
     """The trials run `replay` and not the user's script, which might save what it makes of a cut-down model."""
     setup = _captured_setup(captured)
+    if setup is None:
+        captured.row.outcome = "no ONNX model was seen"
     if setup is None or not captured.same:
         return None
     # The script may have loaded a temporary file. The original is better, as its weights may lie beside it.
@@ -69,9 +71,7 @@ def blame_nodes(lab: Lab, reduction: Reduction, lead: str, owner: Owner | None) 
     names = ", ".join(f"{code(node.name)} ({code(node.kind)})" for node in nodes[:_MOST_NAMED])
     more = ", and others" if len(nodes) > _MOST_NAMED else ""
     summary = f"{lead} {len(nodes)} of the model's {counted(reduction.original_size, 'node')} alone: {names}{more}."
-    earlier = lab.crash.finding
-    if earlier:
-        summary = f"{earlier.cause.summary} {summary}"
-    elif lab.owner:
-        summary = f"{lab.case.diagnosis.cause.summary} {summary}"
-    lab.conclude(summary, lab.owner or owner, reduction.steps, earlier.way_out if earlier else None)
+    if earlier := lab.crash.finding:
+        lab.conclude(f"{earlier.cause.summary} {summary}", earlier.cause.owner, reduction.steps, earlier.way_out)
+    else:
+        lab.conclude(after_what_is_known(lab, summary), lab.owner or owner, reduction.steps)

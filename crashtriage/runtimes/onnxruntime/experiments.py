@@ -36,7 +36,7 @@ def _study_the_session(lab: Lab) -> None:
     if reduction is None:
         return
     # While it runs, the inputs may be to blame. But no model should crash the loader.
-    is_their_bug = lab.case.crash.kind == Kind.CRASH and (is_loading or lab.crash.finding is not None)
+    is_their_bug = lab.case.crash.kind == Kind.CRASH and is_loading
     lead = "It fails on" if lab.crash.finding else "ONNX Runtime fails on"
     reducing.blame_nodes(lab, reduction, lead, Owner.UPSTREAM if is_their_bug else None)
 
@@ -64,7 +64,7 @@ def _blame_the_optimiser(lab: Lab, result: Result, level: str) -> None:
     place = "".join(f" at {code(os.path.basename(caller))}" for caller in result.noted("changed")[-1:] if caller)
     lab.conclude(
         f"One of ONNX Runtime's graph optimisations brings the failure on: it passes with {result.change.words}.",
-        lab.owner or Owner.UPSTREAM,
+        Owner.ENVIRONMENT if lab.owner is Owner.ENVIRONMENT else Owner.UPSTREAM,
         way_out=(
             f"Give the session{place} `SessionOptions` with "
             f"`graph_optimization_level = onnxruntime.GraphOptimizationLevel.{level}`, which was run and passes."

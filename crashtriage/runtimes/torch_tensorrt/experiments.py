@@ -30,7 +30,13 @@ def _rank(lab: Lab) -> Rank | None:
 
 def _compile_with(words: str, options: dict[str, Any], nodes: Sequence[str] = ()) -> Change:
     setting = {"options": options, "nodes": list(nodes)}
-    return Change(words, lambda result: result.noted("compile"), patches={"torch_tensorrt": setting})
+    return Change(words, _has_compiled, patches={"torch_tensorrt": setting})
+
+
+def _has_compiled(result: Result) -> bool:
+    """The `torch.compile` backend falls back to Torch when a build raises an error, and the program then passes."""
+    has_fallen_back = result.passed and len(result.noted("built")) < len(result.noted("converting"))
+    return bool(result.noted("compile")) and not has_fallen_back
 
 
 def _study_the_compile(lab: Lab) -> None:
@@ -126,13 +132,19 @@ class _Search:
         count = _fewest(len(keys), lambda count: not self._leave_nodes(keys[count:], culprits).passed)
         guilty = nodes[count - 1]
         others = [node["key"] for node in self._survey.nodes if node is not guilty]
-        seen, node = self._lab.crash.node, self._survey.described(guilty)
+        seen, node = self._lab.crash.node, self._survey.described(self._with_its_line(guilty))
         change = self._refusing(f"only the node {code(node.name)} in TensorRT", others, {"min_block_size": 1})
         change.if_same, change.if_passes = "That node is enough.", "It needs that node's neighbours too."
         alone = self._lab.attempt(change)
+        if (
+            alone.went is Went.DIFFERENT
+            and alone.case
+            and alone.case.verdict.component == self._lab.case.verdict.component
+        ):
+            alone.row.shows = "That node fails alone too, at another place."
         if alone.went is Went.NO_EFFECT and len(nodes) > 1:
             return
-        if seen is None or seen.suspected or seen.name != node.name:
+        if seen is None or seen.suspected or seen.name != node.name or not seen.source:
             self._lab.crash.node = node
         place = f" from {code(os.path.basename(node.source))}" if node.source else ""
         summary = f"The failure needs the node {code(node.name)} ({code(node.kind)}){place} in TensorRT"
@@ -142,6 +154,18 @@ class _Search:
             self._blame_the_converter(summary, converter, way_out)
         else:
             self._lab.conclude(f"{summary}.", self._owner(), [], way_out)
+
+    def _with_its_line(self, node: dict[str, Any]) -> dict[str, Any]:
+        """That takes a run of its own, as it changes how the model is traced."""
+        if node["trace"] or self._survey.call["entry"] != "backend":
+            return node
+        change = _compile_with("the model's lines kept through tracing", {})
+        change.patches["torch_tensorrt_lines"], change.only_observes = True, True
+        change.if_same = change.if_passes = "Which line made each node."
+        traced: list[dict[str, Any]] = [other for graph in self._lab.attempt(change).noted("graph") for other in graph]
+        if {other["key"] for other in traced} != {other["key"] for other in self._survey.nodes}:
+            return node  # the graph has changed, so a name may mean another node
+        return next(other for other in traced if other["key"] == node["key"])
 
     def _blame_the_converter(self, summary: str, converter: str, way_out: str) -> None:
         where = code(os.path.basename(converter))
@@ -169,7 +193,9 @@ class _Search:
             key = (frozenset(operators), frozenset())
         if key not in self._results:
             words = f"{'every operator' if is_all else self._named(operators)} left to Torch"
-            change = _compile_with(words, self._options(operators, more))
+            if more and not is_all:
+                words += ", with `min_block_size=1`"
+            change = _compile_with(words, self._options(operators, {} if is_all else more))
             change.took_effect = self._kept_out([node["key"] for node in self._survey.nodes_of(operators)])
             change.if_passes = "It needs TensorRT." if is_all else "It needs that in TensorRT."
             change.if_same = "The others are enough to fail."
@@ -190,7 +216,7 @@ class _Search:
 
     @staticmethod
     def _kept_out(keys: list[str]) -> Callable[[Result], bool]:
-        return lambda result: bool(result.noted("compile")) and converted(result).keys().isdisjoint(keys)
+        return lambda result: _has_compiled(result) and converted(result).keys().isdisjoint(keys)
 
 
 def _try_milder_settings(lab: Lab, survey: Survey) -> None:

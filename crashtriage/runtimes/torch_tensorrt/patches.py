@@ -94,6 +94,22 @@ def _backend_options(module: Any, probe: Probe) -> None:
     module.parse_dynamo_kwargs = parse_with_options
 
 
+def _keep_lines(module: Any, probe: Probe) -> None:
+    """The backend traces Dynamo's graph again, and the model's lines survive that only through an interpreter."""
+    export = module.aot_export_joint_simple
+
+    def export_with_lines(gm: Any, *arguments: Any, **options: Any) -> Any:
+        from torch.fx import Interpreter, traceback
+
+        def interpreted(*inputs: Any) -> Any:
+            return Interpreter(gm).run(*inputs)
+
+        with traceback.preserve_node_meta():
+            return export(interpreted, *arguments, **options)
+
+    module.aot_export_joint_simple = export_with_lines
+
+
 def _torchscript_compiler(module: Any, probe: Probe) -> None:
     compile_script = module.compile
 
@@ -128,7 +144,9 @@ def _interpreter(module: Any, probe: Probe) -> None:
         # A partition's input has the `meta` of the node outside that makes it.
         nodes = [node for node in interpreter.module.graph.nodes if _KEY in node.meta and node.op == "call_function"]
         probe.note("converting", {node.meta[_KEY]: _foreign_converter(module.CONVERTERS.get(node)) for node in nodes})
-        return run(interpreter, *arguments, **options)
+        result = run(interpreter, *arguments, **options)
+        probe.note("built")
+        return result
 
     module.TRTInterpreter.run = run_noted
 
@@ -166,4 +184,5 @@ PATCHES: Patches = {
         "torch_tensorrt.dynamo.conversion._ConverterRegistry": _registry,
         "torch_tensorrt.ts._compiler": _torchscript_compiler,
     },
+    "torch_tensorrt_lines": {"torch_tensorrt.dynamo.backend.backends": _keep_lines},
 }
