@@ -150,7 +150,7 @@ def _jump_origin(crash: Crash, rated: list[RatedFrame]) -> list[RatedFrame]:
 
 def _jumper(rated: list[RatedFrame]) -> list[RatedFrame]:
     """The function under a wild program counter made the bad call, even if the rules take it for plumbing."""
-    if len(rated) < 2 or rated[0].name or rated[0].frame.module:
+    if len(rated) < 2 or rated[0].name or rated[0].frame.module or rated[0].frame.address is None:
         return []
     caller = rated[1]
     is_plumbing = caller.action is FrameAction.SKIP and caller.name is not None and "::" in caller.name.base

@@ -29,6 +29,7 @@ DISGUISES = {
     "compose": prefixed("builder-1  | "),
     "srun": prefixed("0: "),
     "indented": prefixed("    "),
+    "trailing spaces": lambda text: text.replace("\n", "  \n"),
     "html": lambda text: html.escape(text, quote=False),
     "docker": lambda text: "".join(
         json.dumps({"log": f"{line}\n", "stream": "stderr"}) + "\n" for line in text.splitlines()

@@ -22,7 +22,9 @@ def test_different_bugs_never_share_an_id(analysed):
     assert report_pair_counts(analysed)[2] == 0
 
 
-@pytest.mark.parametrize("name", ["crlf and bom", "colours", "quoted", "actions", "rank", "docker", "indented"])
+@pytest.mark.parametrize(
+    "name", ["crlf and bom", "colours", "quoted", "actions", "rank", "docker", "indented", "trailing spaces"]
+)
 def test_disguises_change_nothing(analysed, name):
     texts = {label["file"]: (REPORT_LABELS.parent / label["file"]).read_text() for label, record in analysed if record}
     assert [file for file, text in texts.items() if essence(DISGUISES[name](text)) != essence(text)] == []

@@ -41,7 +41,7 @@ def tidy(text: str) -> str:
         return text
     parts: list[str] = []
     in_status = False
-    for line in text.split("\n"):
+    for line in map(str.rstrip, text.split("\n")):
         if failed := _FAILED_ROW.search(line, max(line.find("| "), 0)):
             parts.append("\n" + failed[2])
         elif in_status and (further := _FURTHER_ROW.search(line, max(line.find("| "), 0))):
