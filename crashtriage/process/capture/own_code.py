@@ -19,6 +19,7 @@ from crashtriage.rules.libraries import LIBRARIES
 _log = logging.getLogger(__name__)
 _SYSTEM = re.compile(r"/(usr(?!/src/)|lib\w*|s?bin|nix|snap|gnu)/")
 _INSTALLED = re.compile(r"/(site-packages|dist-packages|node_modules|lib/python\d[\d.]*t?|[^/]+\.egg)/")
+_INSTALLED_PROGRAM = re.compile(r"^/opt/|/(s?bin|libexec)/")
 _OTHER_PROJECT = re.compile(r"/(third[_-]?party|3rd[_-]?party|extern(al)?|vendor|_?deps|vcpkg\w*|\.\w[^/]*)/", re.I)
 # A line of build.ninja: build boxes.o: compile /home/me/project/boxes.cpp
 _COMPILED_SOURCE = re.compile(r"^build .*: \w*compile (.*)$", re.MULTILINE)
@@ -43,7 +44,10 @@ def mark_own_code(crash: Crash, modules: list[LoadedModule], variables: dict[str
 def _working_places(crash: Crash, variables: dict[str, str]) -> list[str]:
     """The working folder, those of the user's scripts and program, and the temporary ones."""
     threads = [crash.python_frames, *(thread.python_frames for thread in crash.other_threads)]
-    files = [crash.process.executable or "", *(frame.file for frames in threads for frame in frames)]
+    files = [frame.file for frames in threads for frame in frames]
+    program = crash.process.executable or ""
+    if not (_INSTALLED_PROGRAM.search(program) or _OTHER_PROJECT.search(program)):
+        files.append(program)
     folders = [os.path.dirname(file) for file in files if not (_INSTALLED.search(file) or _SYSTEM.match(file))]
     folders += [crash.process.directory or "", variables.get("TMPDIR", ""), *_TEMPORARY]
     return [os.path.normpath(folder) for folder in dict.fromkeys(folders) if folder.startswith("/")]

@@ -4,6 +4,9 @@ import shutil
 
 import pytest
 
+from crashtriage.model.crash import Crash, Process
+from crashtriage.model.enums import Kind
+from crashtriage.process.capture.own_code import _working_places
 from tests.support import PYTHON, caught, compile_native
 
 SOURCE = """\
@@ -60,3 +63,12 @@ def test_what_was_installed_or_generated_is_not(crash_at, place, beside):
     crash = crash_at(place, beside)
     assert crash["blame"]["function"] == "boxes::area"
     assert crash["cause"]["owner"] is None
+
+
+@pytest.mark.parametrize(
+    ("folder", "is_theirs"),
+    [("/srv/project/build", True), ("/opt/server", False), ("/srv/tool-1.2/bin", False), ("/home/me/.tool", False)],
+)
+def test_a_program_is_not_theirs_just_because_they_ran_it(folder, is_theirs):
+    crash = Crash(Kind.CRASH, process=Process(executable=f"{folder}/program", directory="/srv/models"))
+    assert (folder in _working_places(crash, {})) == is_theirs
