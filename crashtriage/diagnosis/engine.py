@@ -13,7 +13,8 @@ from crashtriage.diagnosis.trackers import choose_tracker
 from crashtriage.diagnosis.versions import check_version
 from crashtriage.model.case import Case, Diagnosis, KnownMatch
 from crashtriage.model.crash import Cause
-from crashtriage.model.enums import Basis, Owner
+from crashtriage.model.enums import Basis, Kind, Owner
+from crashtriage.model.hang import HangKind
 
 _log = logging.getLogger(__name__)
 _UNKNOWN = "The evidence does not show the cause."
@@ -48,6 +49,8 @@ def diagnose(case: Case, catalogue: Catalogue) -> Diagnosis:
     # Advice is for finding the cause, or a way round it.
     for rule in () if case.crash.finding else catalogue.advice:
         _add_advice(diagnosis, rule, facts)
+    if case.crash.kind is Kind.RUNNING:
+        return Diagnosis(diagnosis.cause)
     if case.crash.experiments:
         diagnosis.steps = [step for step in diagnosis.steps if "`crashtriage investigate " not in step]
     diagnosis.steps = list(dict.fromkeys([*diagnosis.steps, *_closing_step(case, diagnosis)]))
@@ -129,6 +132,8 @@ def _closing_step(case: Case, diagnosis: Diagnosis) -> Iterator[str]:
         return
     if owner in (Owner.USER, Owner.ENVIRONMENT):
         return
+    if case.crash.hang and case.crash.hang.kind in (HangKind.WAITING, HangKind.PROGRESS):
+        return  # nothing shows a fault in the code that waits
     if tracker is None:
         if case.verdict.blame.module or case.verdict.blame.function:
             yield "No tracker was chosen. If the code at the top of the stack is not yours, report it to its authors."

@@ -76,12 +76,11 @@ class Chains:
 
     def follow(self, first: Step, before: Chain | None = None) -> Chain:
         chain = [*(before or []), first]
-        awaited = [step for step in self._awaited(first) if step not in chain]
-        if awaited:
+        if awaited := [step for step in self._awaited(first) if step not in chain]:
             return min((self.follow(step, chain) for step in awaited), key=interest)
-        if first.wait.awaited not in _VAGUE or sign_of_progress(first):
+        if sign_of_progress(first):
             return chain
-        others = [self.follow(step, chain) for step in self._others_at_work(first) if step not in chain]
+        others = [self.follow(step, chain) for step in self._perhaps_awaited(first) if step not in chain]
         return min([chain, *(other for other in others if interest(other) <= _WORKING)], key=interest)
 
     def _awaited(self, step: Step) -> list[Step]:
@@ -89,12 +88,18 @@ class Chains:
             return [holder]
         if step.wait.awaited is Awaited.THREAD:
             return [other for other in self._python_steps(step.subject) if other.wait.awaited is not Awaited.THREAD]
-        if step.wait.awaited not in (Awaited.CHILD, Awaited.PIPE):
-            return []
+        return self._mains(step) if step.wait.awaited is Awaited.CHILD else []
+
+    def _mains(self, step: Step) -> list[Step]:
         others = [self._subjects[pid] for pid in step.processes if pid in self._subjects]
         return [self.main(other) for other in others if other is not step.subject and not other.has_ended]
 
-    def _others_at_work(self, step: Step) -> list[Step]:
+    def _perhaps_awaited(self, step: Step) -> list[Step]:
+        """These are the story only if they are at work, or clearly stuck."""
+        if step.wait.awaited is Awaited.PIPE:
+            return self._mains(step)
+        if step.wait.awaited not in _VAGUE:
+            return []
         subject = step.subject
         threads = [other for other in self._steps(subject) if interest([other]) <= _WORKING]
         threads.sort(key=lambda other: -subject.activity(other.thread).processors)

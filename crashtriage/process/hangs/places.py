@@ -4,6 +4,7 @@ import os
 
 from crashtriage.model.crash import Crash
 from crashtriage.model.hang import Wait
+from crashtriage.runtimes.hangs.native_place import is_in_native_code
 from crashtriage.signature.own_code import own_library
 from crashtriage.signature.stack import read_stack
 from crashtriage.signature.stackless import is_installed
@@ -12,9 +13,9 @@ from crashtriage.signature.stackless import is_installed
 def add_place(wait: Wait, crash: Crash) -> None:
     """`crash` has the waiting thread as its own."""
     stack = read_stack(crash)
-    if stack.tokens:
+    if is_in_native_code(crash, stack):
         frame = crash.frames[stack.blame.frame_index or 0]
-        wait.function = stack.blame.function or stack.tokens[0]
+        wait.function = stack.blame.function or (stack.tokens[0] if frame.module != wait.process else None)
         wait.source = f"{os.path.basename(frame.file)}:{frame.line}" if frame.file and frame.line else None
         wait.is_own_code = own_library(crash, stack.blame) is not None
     elif crash.python_frames:

@@ -20,23 +20,26 @@ def _last(case: Case) -> Wait:
 
 
 def _wait_story(case: Case) -> str:
-    waits = _waits(case)
-    # Who merely waits for a child or a thread adds nothing to what that one does.
-    if case.crash.hang and case.crash.hang.kind is not HangKind.DEADLOCK:
-        first = next((index for index, wait in enumerate(waits[1:]) if wait.holds), len(waits) - 1)
-        waits = waits[first:]
-    *others, last = waits_in_words(waits) or [""]
-    return f"{'; '.join(others)}, while {last}" if others else last
+    *others, last = waits_in_words(_waits(case)) or [""]
+    return f"{others[0]}, while {last}" if len(others) == 1 else "; ".join([*others, last])
 
 
 def _busy_story(case: Case) -> str | None:
     hang, node = case.crash.hang, case.crash.node
     if hang is None or not hang.waits:
         return None
-    place = code(hang.waits[-1].function or "unknown code", 120)
+    own = hang.waits[-1]
+    place = code(own.function or own.process or "unknown code", 120)
     if node and node.source and not node.suspected:
-        place = f"the model, near {code(os.path.basename(node.source))}"
+        place = f"the model, near {code(_busy_place(case))}"
+    if own.pid != hang.waits[0].pid:
+        place += f" of a child process (pid {own.pid})"
     return f"all {hang.samples} samples in {hang.seconds:g} s are in {place}, and show no progress"
+
+
+def _busy_place(case: Case) -> str | None:
+    node, own = case.crash.node, _last(case)
+    return os.path.basename(node.source) if node and node.source and not node.suspected else own.source or own.function
 
 
 def _ranks_story(case: Case) -> str | None:
@@ -56,6 +59,7 @@ def _statuses(case: Case, only_own: bool) -> list[str]:
 
 FACTS: dict[str, Fact] = {
     "wait_story": _wait_story,
+    "busy_place": _busy_place,
     "busy_story": _busy_story,
     "progress_story": lambda case: case.crash.hang and case.crash.hang.progress,
     "wait.awaited": lambda case: _last(case).awaited,

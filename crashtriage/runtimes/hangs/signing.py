@@ -5,6 +5,7 @@ import os
 from crashtriage.model.crash import Crash, PythonFrame
 from crashtriage.model.enums import Kind
 from crashtriage.model.hang import LOCKS, Awaited, Hang, HangKind, Wait
+from crashtriage.runtimes.hangs.native_place import is_in_native_code
 from crashtriage.runtimes.hangs.words import state_of
 from crashtriage.signature.evidence import NATIVE_FRAMES, PYTHON_FRAMES, Evidence, Scheme
 from crashtriage.signature.stack import StackReading
@@ -33,20 +34,29 @@ def evidence(crash: Crash, stack: StackReading) -> Evidence | None:
         found.lead = "Timed out"
     elif found and hang.kind is HangKind.BUSY:
         found.lead = "Busy"
+    elif found and own.pid != hang.waits[0].pid:
+        found.lead = "Child process hangs"
     return found
 
 
 def _deadlock(hang: Hang) -> Evidence:
-    tokens = {f"{wait.function} {wait.awaited} {wait.wants if wait.awaited in LOCKS else ''}" for wait in hang.waits}
+    tokens = set(map(_part_in_deadlock, hang.waits))
     *others, last = sorted({wait.function or wait.process or "unknown code" for wait in hang.waits})
     return Evidence(_CYCLE, sorted(tokens), f"{', '.join(others)} and {last}" if others else last)
+
+
+def _part_in_deadlock(wait: Wait) -> str:
+    """A native function's file is left out, since only a debug build has it."""
+    file = (wait.source or "").rpartition(":")[0]
+    parts = [file if file.endswith(".py") else None, wait.function or wait.process, wait.awaited]
+    return " ".join(filter(None, [*parts, wait.wants if wait.awaited in LOCKS else None]))
 
 
 def _running(crash: Crash, stack: StackReading, own: Wait) -> Evidence | None:
     """An interpreter's loop runs everybody's code, so there the model's own function signs."""
     is_interpreted = crash.node is not None and not crash.node.suspected and stack.blame.frame_index == 0
-    if stack.tokens and not is_interpreted:
-        return Evidence(NATIVE_FRAMES, stack.tokens, own.function or stack.tokens[0])
+    if is_in_native_code(crash, stack) and not is_interpreted:
+        return Evidence(NATIVE_FRAMES, stack.tokens, own.function or own.process or stack.tokens[0])
     frames = _up_to_the_user(crash.python_frames)
     if not frames:
         return Evidence(_LOOP, stack.functions, own.function or "") if stack.functions else None
@@ -66,7 +76,7 @@ def _waiting(crash: Crash, stack: StackReading, own: Wait) -> Evidence | None:
         caller = frames[-1]
         tokens = [str(own.awaited), own.wants or "", f"{os.path.basename(caller.file)}:{caller.function}:{caller.line}"]
         return Evidence(_WAIT, tokens, f"{caller.function}, {_waiting_for(own)}")
-    if stack.tokens:
+    if is_in_native_code(crash, stack):
         return Evidence(NATIVE_FRAMES, stack.tokens, title)
     by_python = next((found for found in all_evidence(crash) if found.scheme is PYTHON_FRAMES), None)
     if by_python:

@@ -1,6 +1,6 @@
 """Waits in words, for causes and for reports. Sentences are markdown, in lower case and with no full stop."""
 
-from crashtriage.common.markup import code
+from crashtriage.common.markup import code, counted
 from crashtriage.diagnosis.ranks import Story, tell_story
 from crashtriage.model.crash import Crash
 from crashtriage.model.hang import LOCKS, Awaited, Wait
@@ -34,11 +34,11 @@ def waits_in_words(waits: list[Wait]) -> list[str]:
     """One clause for each thread: what it holds, and what it wants."""
     is_one_process = len({wait.pid for wait in waits}) == 1
     clauses = []
-    for wait in waits[:_MOST_TOLD]:
+    for wait in waits[-_MOST_TOLD:]:
         holds = f"holds {_held(wait.holds)} and " if wait.holds else ""
         clauses.append(f"{_who(wait, is_one_process, len(waits) > 1)} {holds}{_wants(wait)}")
     if len(waits) > _MOST_TOLD:
-        clauses.append(f"{len(waits) - _MOST_TOLD} more threads wait likewise")
+        clauses.insert(0, f"{counted(len(waits) - _MOST_TOLD, 'more thread')} before these")
     return clauses
 
 

@@ -23,7 +23,7 @@ SHAPES = [
     ("forked", "waiting", None, ["is gone", "count_plans", "plans_lock"]),
     ("flock", "waiting", "environment", ["file lock", "cache.lock, which flock (pid"]),
     ("stale_lock_file", "waiting", "environment", ["stale", "build.lock"]),
-    ("pipe", "waiting", None, ["pipe", "sleep"]),
+    ("pipe", "waiting", None, ["input from a pipe", "other end sleep"]),
     ("empty_queue", "waiting", None, ["empty_queue", "queue"]),
     ("polls", "waiting", None, ["polls", "asleep"]),
     ("reports_steps", "progress", None, ["not hung", "writes"]),
