@@ -9,6 +9,7 @@ from crashtriage.model.case import Case
 from crashtriage.model.crash import Frame, PythonFrame, Thread
 from crashtriage.signature.frames import DEEPEST
 from crashtriage.signature.names import normalise
+from crashtriage.signature.teams import own_frame_count
 
 _SHORT_NATIVE, _SHORT_PYTHON = 10, 6
 
@@ -51,7 +52,7 @@ def short_stack(case: Case, most: int = _SHORT_NATIVE) -> list[str]:
     }
     telling = [
         index
-        for index, fate in enumerate(case.verdict.fates)
+        for index, fate in enumerate(case.verdict.fates[: own_frame_count(crash)])
         if fate.meaningful or "InterpreterStateImpl::run" in fate.name
     ]
     distinct = {names[index] or index: index for index in reversed(telling)}

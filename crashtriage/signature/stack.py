@@ -12,6 +12,7 @@ from crashtriage.rules.runtime import THROWERS, FrameAction, any_of
 from crashtriage.signature import kernels
 from crashtriage.signature.frames import IN_HANDLER, RatedFrame, rate_frames
 from crashtriage.signature.names import Name
+from crashtriage.signature.teams import own_frame_count
 
 _NAMED_DEPTH, _STRIPPED_DEPTH = 2, 5
 _FEWEST_WEAK = 3
@@ -50,11 +51,20 @@ def read_stack(crash: Crash) -> StackReading:
     reading.features = list(dict.fromkeys(filter(None, (entry.token for entry in counting))))
     signers = {entry.index for entry in signing}
     reading.fates = [_frame_verdict(entry, entry.index in signers) for entry in rated]
+    _mark_borrowed_frames(reading, own_frame_count(crash))
     if crash.missing_frames >= _DEEPEST_MACHINERY:
         reading.tokens, reading.blame = [], Blame()
         for frame in reading.fates:
             frame.signs = False
     return reading
+
+
+def _mark_borrowed_frames(reading: StackReading, own_count: int) -> None:
+    """An OpenMP worker's callers are on another thread, so they have no index in the crash's frames."""
+    for frame in reading.fates[own_count:]:
+        frame.reason = "; ".join(filter(None, [frame.reason, "on the thread that opened the parallel region"]))
+    if (reading.blame.frame_index or 0) >= own_count:
+        reading.blame.frame_index = None
 
 
 def _frame_verdict(entry: RatedFrame, signs: bool) -> FrameVerdict:

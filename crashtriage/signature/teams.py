@@ -24,6 +24,12 @@ def with_team_callers(crash: Crash) -> list[Frame]:
     return crash.frames[: start + 1] + leaders[0] if len(leaders) == 1 else crash.frames
 
 
+def own_frame_count(crash: Crash) -> int:
+    """How many of the frames from `with_team_callers` are the crashed thread's own."""
+    pairs = zip(crash.frames, with_team_callers(crash), strict=False)
+    return sum(own is rated for own, rated in pairs)
+
+
 def _outermost_openmp_frame(frames: list[Frame]) -> int | None:
     for index in reversed(range(len(frames))):
         if _OPENMP_LIBRARY.match(frames[index].module or ""):

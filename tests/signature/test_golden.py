@@ -4,8 +4,9 @@ import pytest
 
 from crashtriage.model.crash import Crash, Frame, Thread
 from crashtriage.pipeline import sign
+from crashtriage.report.stacks import short_stack
 from crashtriage.signature import evidence, verdict
-from tests.support import FIXTURES, ROOT, read
+from tests.support import FIXTURES, ROOT, case_of, read
 
 GOLDEN = dict(line.split("\t") for line in (ROOT / "tests/signature/golden.tsv").read_text().splitlines())
 
@@ -50,3 +51,13 @@ def test_it_does_not_matter_which_openmp_thread_wins():
 
 def test_a_worker_borrows_no_callers_when_two_teams_run():
     assert signature(WORKER, leader("sub"), leader("rsub")) == signature(WORKER)
+
+
+@pytest.mark.parametrize("worker", [WORKER, WORKER[1:]], ids=["in a kernel", "in no named code"])
+def test_a_workers_report_keeps_to_its_own_frames(worker):
+    opening, *callers = leader("sub")
+    plumbing = torch_frames(*["c10::impl::wrap_kernel_functor_unboxed_::call()"] * 3)
+    frames = [opening, *plumbing, *torch_frames("at::native::reduce_rows()"), *callers]
+    case = case_of(Crash("crash", frames=worker, other_threads=[Thread(frames=frames)]))
+    assert short_stack(case)[0].startswith("#0")
+    assert case.verdict.blame.frame_index in (None, *range(len(worker)))
