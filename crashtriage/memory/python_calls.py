@@ -125,19 +125,14 @@ class Call:
 
 def calls_of(heap: Heap, thread_pointer: int) -> list[Call]:
     """The innermost calls of one thread, innermost first."""
-    for ident, frames in frames_by_thread(heap):
-        if is_same_thread(ident, thread_pointer) and (calls := list(_calls(heap, frames))):
+    for state in thread_states(heap):
+        if is_same_thread(thread_ident(heap, state), thread_pointer) and (calls := list(calls_in(heap, state))):
             return calls
     return []
 
 
-def frames_by_thread(heap: Heap) -> Iterator[tuple[int, Iterator[int]]]:
-    """Each thread's `pthread_t`, and the addresses of its frames."""
-    for state in thread_states(heap):
-        yield thread_ident(heap, state), _frames(heap, state)
-
-
 def thread_ident(heap: Heap, state: int) -> int:
+    """Its `pthread_t`."""
     return heap.reader.word(state + _LAYOUTS[heap.minor].thread_id)
 
 
@@ -161,7 +156,7 @@ def thread_states(heap: Heap) -> Iterator[int]:
         state = reader.word(state + _THREAD_NEXT)
 
 
-def _frames(heap: Heap, state: int) -> Iterator[int]:
+def frames_in(heap: Heap, state: int) -> Iterator[int]:
     reader, layout = heap.reader, _LAYOUTS[heap.minor]
     frame = reader.word(state + layout.current_frame)
     if heap.minor in _IN_C_FRAME:
@@ -173,8 +168,8 @@ def _frames(heap: Heap, state: int) -> Iterator[int]:
         frame = reader.word(frame + layout.previous)
 
 
-def _calls(heap: Heap, frames: Iterator[int]) -> Iterator[Call]:
-    for frame in frames:
+def calls_in(heap: Heap, state: int) -> Iterator[Call]:
+    for frame in frames_in(heap, state):
         if code := _code_in(heap, frame):
             yield Call(heap, frame, code)
 

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from typing import Iterator, Sequence
+from typing import Container, Iterator, Sequence
 
 from crashtriage.memory.protocols import Unreadable
-from crashtriage.memory.python_calls import Call, thread_ident, thread_states
+from crashtriage.memory.python_calls import Call, thread_ident
 from crashtriage.memory.python_objects import Flag, Heap, PyObject
 from crashtriage.memory.reader import is_pointer, valid
 
 _LOCK_TYPES = ("_thread.lock", "_thread.RLock")
 _METHOD_TYPES = ("builtin_function_or_method", "builtin_method")
 _METHOD_DEFINITION, _METHOD_SELF = 0, 8
+_RLOCK_OWNER = 8
 _GIL_CONDITION, _CONDITION_SIZE = 32, 48  # in _gil_runtime_state; of a pthread_cond_t
 _LONGEST_INTERVAL = 1 << 40  # between switches, in microseconds
 _NUMBERS = {"int": "qI", "float": "Q"}  # the first digit is enough
@@ -20,9 +21,8 @@ _MOST_NAMES, _MOST_OWNERS, _MOST_CALLS_SEARCHED = 500, 100, 8
 _WITH_SEMAPHORES = 12  # up to this release, a lock points to the semaphore that its waiters sleep on
 
 
-def gil_holder(heap: Heap, futex: int) -> int | None:
+def gil_holder(heap: Heap, futex: int, states: Container[int]) -> int | None:
     """The holder's `pthread_t`, if this futex is part of the GIL. A stripped Python has no `take_gil` to tell by."""
-    states = set(thread_states(heap))
     last = futex - futex % 8 - _GIL_CONDITION
     for gil in range(last, last - _CONDITION_SIZE, -8):
         interval, holder, locked = heap.reader.unpack("QQi", gil)
@@ -37,6 +37,11 @@ def awaited_lock(call: Call, futex: int) -> PyObject | None:
     if call.heap.minor <= _WITH_SEMAPHORES:
         return next((lock for lock in locks if lock.field(0) == futex), None)
     return locks[-1] if locks else None
+
+
+def recorded_owner(lock: PyObject) -> int | None:
+    """The `pthread_t` that holds an `RLock`."""
+    return lock.field(_RLOCK_OWNER) if lock.type_name == "_thread.RLock" else None
 
 
 def times_entered(calls: Sequence[Call], lock: PyObject) -> int:
@@ -79,10 +84,19 @@ def name_of(wanted: PyObject, calls: Sequence[Call]) -> str | None:
     for call in calls[:_MOST_CALLS_SEARCHED]:
         with suppress(Unreadable):
             named = [(key.text(), value) for key, value in call.globals().items(_MOST_NAMES) if key.has(Flag.STR)]
-            variables = call.variables()
+            variables = _variables(call)
             if name := _among([*named, *variables], wanted) or _among(_attributes(variables[:_MOST_OWNERS]), wanted):
                 return name
     return None
+
+
+def _variables(call: Call) -> list[tuple[str, PyObject]]:
+    """With what a closure shares in place of its cell."""
+    found = []
+    for name, value in call.variables():
+        with suppress(Unreadable):
+            found.append((name, value.heap.at(value.field(0)) if value.type_name == "cell" else value))
+    return found
 
 
 def _among(named: Sequence[tuple[str, PyObject]], wanted: PyObject) -> str | None:
@@ -129,7 +143,7 @@ def texts_at_hand(call: Call) -> list[str]:
     with suppress(Unreadable):
         table = call.globals()
         named = [table.get(name.text()) for name in call.code["co_names"].items(_MOST_NAMES)]
-        values = [*(value for _, value in call.variables()), *filter(None, named)]
+        values = [*(value for _, value in _variables(call)), *filter(None, named)]
         return list(valid(PyObject.text, values))
     return []
 

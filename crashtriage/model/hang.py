@@ -48,6 +48,7 @@ class Progress(Word):
     STARTS_PROCESSES = "starts new processes"
     IS_WOKEN = "gets what it waits for"
     TAKES_TURNS = "computes and rests by turns"
+    MOVES = "goes from one wait to another"
     CHANGES = "changes its variables between waits"
 
 

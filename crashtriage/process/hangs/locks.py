@@ -12,6 +12,7 @@ from crashtriage.model.crash import Frame
 from crashtriage.model.hang import Awaited, Wait
 from crashtriage.process.elf.address_space import AddressSpace
 from crashtriage.process.elf.format import PAGE
+from crashtriage.process.hangs.pictures import Picture
 from crashtriage.process.hangs.subjects import Subject
 from crashtriage.process.hangs.system_calls import CallKind, SystemCall
 
@@ -31,7 +32,7 @@ def futex_wait(subject: Subject, thread: int, call: SystemCall, frames: list[Fra
     with suppress(Unreadable):
         if "pthread_rwlock_" in names:
             return _rwlock(subject, call)
-        found = _mutex(subject, call, "pthread_mutex_" in names) or gil_wait(subject, call)
+        found = _mutex(subject, call, "pthread_mutex_" in names) or _gil(subject, call)
         found = found or _python_lock(subject, thread, call) or _join(subject, call)
         if found:
             return found
@@ -78,41 +79,49 @@ def _variable_at(space: AddressSpace, address: int) -> str | None:
     return f"{name}+{offset}" if offset else name
 
 
-def gil_wait(subject: Subject, call: SystemCall) -> Wait | None:
+def _gil(subject: Subject, call: SystemCall) -> Wait | None:
     picture = subject.picture
-    ident = python_threads.gil_holder(picture.heap, call.arguments[0]) if picture.heap else None
-    if ident is None:
-        return None
-    holders = [thread.id for thread in picture.state.threads if is_same_thread(ident, picture.thread_pointer(thread))]
-    return Wait(Awaited.GIL, holder=holders[0] if holders else None)
+    ident = picture.heap and python_threads.gil_holder(picture.heap, call.arguments[0], picture.python_states)
+    return Wait(Awaited.GIL, holder=_thread_with(picture, ident)) if ident else None
+
+
+def _thread_with(picture: Picture, ident: int) -> int | None:
+    threads = picture.state.threads
+    return next((thread.id for thread in threads if is_same_thread(ident, picture.thread_pointer(thread))), None)
 
 
 def _python_lock(subject: Subject, thread: int, call: SystemCall) -> Wait | None:
     calls = subject.picture.calls[thread]
-    lock = python_threads.awaited_lock(calls[0], call.arguments[0]) if calls else None
+    # `threading` makes conditions and joins out of locks that nobody holds.
+    if not calls or calls[0].file.endswith("/threading.py"):
+        return None
+    lock = python_threads.awaited_lock(calls[0], call.arguments[0])
     if lock is None:
         return None
-    return Wait(Awaited.PYTHON_LOCK, python_threads.name_of(lock, calls), holder=_lock_holder(subject, thread, lock))
+    if lock.address not in subject.lock_holders:
+        subject.lock_holders[lock.address] = _lock_holder(subject, lock)
+    return Wait(Awaited.PYTHON_LOCK, python_threads.name_of(lock, calls), holder=subject.lock_holders[lock.address])
 
 
-def _lock_holder(subject: Subject, waiter: int, lock: PyObject) -> int | None:
-    """A lock does not know its holder, but a `with` statement shows it."""
+def _lock_holder(subject: Subject, lock: PyObject) -> int | None:
+    """A plain lock does not know its holder, but a `with` statement shows it."""
+    if ident := python_threads.recorded_owner(lock):
+        return _thread_with(subject.picture, ident)
     holders = []
     for thread, calls in subject.picture.calls.items():
-        entered, call = python_threads.times_entered(calls, lock), subject.activity(thread).usual_call
-        is_waiting = thread == waiter or bool(calls and call and _waits_for(subject, thread, call, lock))
-        if is_waiting and python_threads.is_entering(calls[0], lock):
+        entered = python_threads.times_entered(calls, lock)
+        if entered and _waits_for(subject, thread, lock) and python_threads.is_entering(calls[0], lock):
             entered -= 1
-        if entered > 0:
+        if entered:
             holders.append(thread)
     return holders[0] if len(holders) == 1 else None
 
 
-def _waits_for(subject: Subject, thread: int, call: SystemCall, lock: PyObject) -> bool:
-    picture = subject.picture
-    if call.kind is not CallKind.FUTEX or gil_wait(subject, call):
+def _waits_for(subject: Subject, thread: int, lock: PyObject) -> bool:
+    call = subject.activity(thread).usual_call
+    if call is None or call.kind is not CallKind.FUTEX or _gil(subject, call):
         return False
-    return python_threads.awaited_lock(picture.calls[thread][0], call.arguments[0]) == lock
+    return python_threads.awaited_lock(subject.picture.calls[thread][0], call.arguments[0]) == lock
 
 
 def _join(subject: Subject, call: SystemCall) -> Wait | None:

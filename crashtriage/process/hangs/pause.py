@@ -5,6 +5,7 @@ way, the kernel lets every thread go on with the signal that it was about to get
 """
 
 import errno
+import gc
 import os
 import signal
 import threading
@@ -32,13 +33,18 @@ def paused(threads: list[int], copy: Callable[[Registers, float], None]) -> floa
     # Ctrl-Z must not stop us while they wait for us.
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU})
     tracer: list[int] = []
+    was_collecting = gc.isenabled()
+    gc.disable()  # one collection can take longer than the whole pause may
     try:
         with ThreadPoolExecutor(1, initializer=lambda: tracer.append(threading.get_native_id())) as pool:
             started = pool.submit(_trace, threads, copy).result()
     finally:
         _wait_until_gone(tracer)
+        ended = time.monotonic()
+        if was_collecting:
+            gc.enable()
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-    return time.monotonic() - started
+    return ended - started
 
 
 def _wait_until_gone(tracer: list[int]) -> None:

@@ -1,6 +1,5 @@
 """A process at one moment: its registers, and a copy of its stacks. The rest is read from the running process."""
 
-import gc
 import logging
 import time
 from contextlib import suppress
@@ -8,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from crashtriage.memory.protocols import Memory, Unreadable
-from crashtriage.memory.python_calls import Call, calls_of, frames_by_thread, is_same_thread
+from crashtriage.memory.python_calls import Call, calls_in, frames_in, is_same_thread, thread_ident, thread_states
 from crashtriage.memory.python_objects import Heap
 from crashtriage.memory.python_threads import turns_left, values_in
 from crashtriage.memory.reader import Reader, attempt
@@ -24,6 +23,7 @@ from crashtriage.process.launch import procfs
 from crashtriage.signature.stackless import is_installed
 
 _log = logging.getLogger(__name__)
+_THREADS_AT_ONCE = 64
 _MOST_GLOBALS = 300
 _FRAME_SIZE = 1024  # enough for the variables of most Python frames
 
@@ -32,7 +32,7 @@ class CopiedMemory:
     """Pages that were copied during the pause hide those of the running process."""
 
     def __init__(self, live: Memory) -> None:
-        self.is_copying = True  # whatever is read
+        self.is_copying = False  # whatever is read
         self._live = live
         self._pages: dict[int, bytes] = {}
 
@@ -69,15 +69,22 @@ class Picture:
     state: ProcessState
     pause: float = 0.0  # in seconds
     heap: Heap | None = None
+    python_states: dict[int, int] = field(default_factory=dict)  # each PyThreadState, with its `pthread_t`
     system_calls: dict[int, SystemCall | None] = field(default_factory=dict)  # just before the pause
     calls: dict[int, list[Call]] = field(default_factory=dict)
     python: dict[int, list[PythonCall]] = field(default_factory=dict)  # innermost first
 
+    threads: dict[int, ThreadState] = field(default_factory=dict)  # the main one first
+
     def thread(self, thread_id: int) -> ThreadState | None:
-        return next((thread for thread in self.state.threads if thread.id == thread_id), None)
+        return self.threads.get(thread_id)
 
     def thread_pointer(self, thread: ThreadState) -> int:
         return thread.registers.get(self.state.architecture.thread_pointer, 0)
+
+    def python_state(self, registers: dict[str, int]) -> int | None:
+        pointer = registers.get(self.state.architecture.thread_pointer, 0)
+        return next((state for state, ident in self.python_states.items() if is_same_thread(ident, pointer)), None)
 
     def with_first(self, thread_id: int) -> ProcessState:
         return replace(self.state, threads=sorted(self.state.threads, key=lambda thread: thread.id != thread_id))
@@ -100,33 +107,39 @@ def _grouped(calls: list[PythonCall]) -> list[list[PythonFrame]]:
 
 
 def take_picture(live: ProcessState, threads: list[int]) -> Picture:
-    """Running threads are copied first. If time runs out, the stacks of sleeping ones can still be read later."""
     memory = CopiedMemory(live.space.memory)
     space = live.space.with_memory(memory)
-    picture = Picture(replace(live, space=space, threads=[]), heap=_heap(live, space))
+    heap = _heap(live, space)
+    picture = Picture(replace(live, space=space, threads=[]), heap=heap)
+    if heap:
+        with suppress(Unreadable):
+            for state in thread_states(heap):
+                picture.python_states[state] = thread_ident(heap, state)
     picture.system_calls = {thread: current_call(thread) for thread in threads}
+    running_first = sorted(threads, key=lambda thread: picture.system_calls[thread] is not None)
     stopped: Registers = {}
-
-    def copy(registers: Registers, deadline: float) -> None:
-        stopped.update(registers)
-        for thread in sorted(registers, key=lambda thread: picture.system_calls[thread] is not None):
-            if time.monotonic() > deadline:
-                break
-            _copy_stack(live, memory, registers[thread][live.architecture.sp])
-        if picture.heap:
-            pointers = [values.get(live.architecture.thread_pointer, 0) for values in registers.values()]
-            _copy_python_frames(picture.heap, memory, pointers, deadline)
-
-    was_collecting = gc.isenabled()
-    gc.disable()  # one collection can take longer than the whole pause may
-    try:
-        picture.pause = paused(threads, copy)
-    finally:
-        if was_collecting:
-            gc.enable()
+    memory.is_copying = True
+    for start in range(0, len(threads), _THREADS_AT_ONCE):
+        pause = paused(running_first[start : start + _THREADS_AT_ONCE], partial(_copy, picture, memory, stopped))
+        picture.pause = max(picture.pause, pause)
     memory.is_copying = False
     _add_threads(picture, threads, stopped)
     return picture
+
+
+def _copy(picture: Picture, memory: CopiedMemory, stopped: Registers, threads: Registers, deadline: float) -> None:
+    """Running threads go first. If time runs out, the stacks of sleeping ones can still be read later."""
+    stopped.update(threads)
+    for thread in sorted(threads, key=lambda thread: picture.system_calls[thread] is not None):
+        if time.monotonic() > deadline:
+            return
+        extent = stack_extent(picture.state.space, threads[thread][picture.state.architecture.sp])
+        state = picture.python_state(threads[thread])
+        with suppress(Unreadable):
+            memory.copy(extent.start, extent.stop)
+            for frame in frames_in(picture.heap, state) if picture.heap and state else ():
+                with suppress(Unreadable):
+                    memory.copy(frame, frame + _FRAME_SIZE)
 
 
 def _heap(live: ProcessState, space: AddressSpace) -> Heap | None:
@@ -145,25 +158,6 @@ def stack_extent(space: AddressSpace, stack_pointer: int) -> range:
     return range(start - start % 8, min(mapping.end, start - start % 8 + OTHER_STACK_LIMIT))
 
 
-def _copy_stack(live: ProcessState, memory: CopiedMemory, stack_pointer: int) -> None:
-    extent = stack_extent(live.space, stack_pointer)
-    with suppress(Unreadable):
-        memory.copy(extent.start, extent.stop)
-
-
-def _copy_python_frames(heap: Heap, memory: CopiedMemory, thread_pointers: list[int], deadline: float) -> None:
-    """Following the frames copies them."""
-    with suppress(Unreadable):
-        for ident, frames in frames_by_thread(heap):
-            if not any(is_same_thread(ident, pointer) for pointer in thread_pointers):
-                continue
-            for frame in frames:
-                if time.monotonic() > deadline:
-                    return
-                with suppress(Unreadable):
-                    memory.copy(frame, frame + _FRAME_SIZE)
-
-
 def _add_threads(picture: Picture, threads: list[int], stopped: Registers) -> None:
     architecture = picture.state.architecture
     for thread_id in threads:
@@ -176,9 +170,11 @@ def _add_threads(picture: Picture, threads: list[int], stopped: Registers) -> No
         thread = ThreadState(thread_id, registers)
         procfs.add_names(picture.state.pid, thread)
         picture.state.threads.append(thread)
+        picture.threads[thread_id] = thread
         calls: list[Call] = []
-        if picture.heap:
-            calls = attempt(partial(calls_of, picture.heap, picture.thread_pointer(thread)), [])
+        if picture.heap and (state := picture.python_state(registers)):
+            with suppress(Unreadable):
+                calls = list(calls_in(picture.heap, state))
         picture.calls[thread_id] = calls
         picture.python[thread_id] = list(map(_python_call, calls))
 

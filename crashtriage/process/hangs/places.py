@@ -15,7 +15,8 @@ def add_place(wait: Wait, crash: Crash) -> None:
     stack = read_stack(crash)
     if is_in_native_code(crash, stack):
         frame = crash.frames[stack.blame.frame_index or 0]
-        wait.function = stack.blame.function or (stack.tokens[0] if frame.module != wait.process else None)
+        is_in_library = frame.module != os.path.basename(crash.process.executable or "")
+        wait.function = stack.blame.function or (stack.tokens[0] if is_in_library else None)
         wait.source = f"{os.path.basename(frame.file)}:{frame.line}" if frame.file and frame.line else None
         wait.is_own_code = own_library(crash, stack.blame) is not None
     elif crash.python_frames:

@@ -28,6 +28,7 @@ def sign_of_progress(step: Step) -> Progress | None:
         Progress.STARTS_PROCESSES: subject.tree.new_children[subject.pid] > 0,
         Progress.IS_WOKEN: not step.gives_up and activity.wakings > 1 and step.wait.awaited is not Awaited.GIL,
         Progress.TAKES_TURNS: _works_and_rests(subject, step.thread),
+        Progress.MOVES: not activity.computes and activity.steady_call is None,
         Progress.CHANGES: activity.rests > 0.5 and has_moved(subject, step.thread),
     }
     return next((sign for sign, is_shown in signs.items() if is_shown), None)

@@ -32,6 +32,7 @@ class Subject:
         self.directory = procfs.directory(pid)
         self.is_stopped = procfs.state(pid) == "T"
         self.living_threads = set(procfs.threads(pid))
+        self.lock_holders: dict[int, int | None] = {}  # by the address of a Python lock
         self.uninterruptible: set[int] = set()
         self.longest_pause = 0.0
         self.tree = TreeActivity()
@@ -86,7 +87,7 @@ class Subject:
     @property
     def threads(self) -> list[int]:
         """The main one first."""
-        return [thread.id for thread in self.picture.state.threads]
+        return list(self.picture.threads)
 
     @property
     def processors(self) -> float:

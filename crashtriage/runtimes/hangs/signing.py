@@ -63,7 +63,7 @@ def _running(crash: Crash, stack: StackReading, own: Wait) -> Evidence | None:
     tokens = [f"{os.path.basename(frame.file)}:{frame.function}" for frame in (frames[0], frames[-1])]
     if frames[-1].file in ("<string>", "<stdin>"):
         tokens += crash.process.arguments[1:]
-    place = f"{frames[0].function} ({os.path.basename(frames[0].file)})"
+    place = f"{frames[-1].function} ({os.path.basename(frames[-1].file)})"
     if is_interpreted:
         return Evidence(_LOOP, [*tokens, str(frames[-1].line)], f"the model that {place} runs")
     return Evidence(_LOOP, tokens, place)

@@ -14,6 +14,7 @@ SHAPES = [
     ("python_locks", "deadlock", "user", ["holds cache_lock and wants pool_lock", "thread evict"]),
     ("python_lock_twice", "deadlock", "user", ["size", "holds self.lock and wants self.lock"]),
     ("acquired_twice", "deadlock", "user", ["acquired_twice", "wants cache_lock"]),
+    ("recursive_locks", "deadlock", "user", ["holds first and wants second", "holds second and wants first"]),
     ("full_pipe", "deadlock", "user", ["full_pipe", "waits for a child", "room in a full pipe"]),
     ("loop", "busy", "user", ["in converge"]),
     ("busy_holder", "busy", "user", ["in converge"]),
@@ -29,6 +30,7 @@ SHAPES = [
     ("reports_steps", "progress", None, ["not hung", "writes"]),
     ("works_quietly", "progress", None, ["not hung", "range"]),
     ("rests_between_steps", "progress", None, ["not hung"]),
+    ("shares_a_lock", "progress", None, ["not hung"]),
     ("consumes", "progress", None, ["not hung"]),
 ]
 
@@ -39,7 +41,6 @@ def test_a_shape(command_for, tmp_path, shape, kind, owner, words):
         record = attached(program.pid)
         assert is_left_alone(program.pid)
     cause, signature = record["cause"], record["signature"]
-    print(signature, cause, record["hang"], record["notes"], record["next_steps"])
     assert (record["hang"]["kind"], cause["owner"]) == (kind, owner)
     assert [word for word in words if word not in cause["summary"]] == []
     assert ("deadlock" in signature["title"].lower()) == (kind == "deadlock")
