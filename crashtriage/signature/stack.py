@@ -228,7 +228,7 @@ def _blame(crash: Crash, own: list[RatedFrame], rated: list[RatedFrame]) -> Blam
     in_thread = [other for other in own if crash.frames[other.index : other.index + 1] == [other.frame]]
     entry = next((other for other in in_thread if other.name == first.name and not other.wrapper), first)
     function = entry.name.base if entry.name and not _is_a_guess(entry, rated) else None
-    if function and entry.wrapper:
+    if function and all(other.wrapper for other in candidates if other.name == entry.name):
         function = f"{entry.wrapper}<{function}>"
     index = min(entry.index, len(crash.frames) - 1)
     return Blame(function, entry.frame.module or crash.frames[index].module, index)

@@ -49,6 +49,14 @@ def test_it_does_not_matter_which_openmp_thread_wins():
     assert signature(WORKER, leader("add")) != on_the_leader
 
 
+def test_a_worker_blames_the_kernel_that_its_leader_does():
+    wrapper = torch_frames("void c10::function_ref<void ()>::callback_fn<at::native::add_kernel(int)::{lambda()#1}>()")
+    opening, *callers = leader("add")
+    crash = Crash("crash", frames=wrapper + WORKER[1:], other_threads=[Thread(frames=[opening, *KERNEL, *callers])])
+    blame = verdict.triage(crash).blame
+    assert (blame.function, blame.frame_index) == ("at::native::add_kernel", 0)
+
+
 def test_a_worker_borrows_no_callers_when_two_teams_run():
     assert signature(WORKER, leader("sub"), leader("rsub")) == signature(WORKER)
 

@@ -104,6 +104,7 @@ class StackCapture:
     def __init__(self, state: ProcessState, unwinder: Unwinder) -> None:
         self._state, self._space, self._unwinder = state, state.space, unwinder
         self._snapshot = Snapshot(state)
+        self._guessed: list[ThreadState] = []  # gdb has these after the real threads
 
     def unwind(self) -> list[list[Unwound]]:
         """Without source lines and inlined frames."""
@@ -116,19 +117,23 @@ class StackCapture:
 
     def run(self) -> Stacks:
         stacks = self.unwind()
-        resumed = self._resume_after_gap(stacks[0])
+        # When a worker crashes, the main thread's callers say what it was working on.
+        main = [index for index, thread in enumerate(self._state.threads) if thread.id == self._state.pid]
+        resumed = {index: self._resume_after_gap(stacks[index]) for index in sorted({0, *main})}
         notes = []
         try:
-            if self._load_debug_info([entry.frame for entry in stacks[0] + resumed]):
+            if self._load_debug_info([entry.frame for entry in stacks[0] + resumed[0]]):
                 stacks = self._list_all()
-                resumed = self._list([resumed[0].thread])[0] if resumed else []
+                resumed = {index: self._list([rest[0].thread])[0] for index, rest in resumed.items() if rest}
         except GdbFailure as failure:
             notes.append(f"No source lines or inlined frames: {failure}")
             self._load(self._state.threads)
-            resumed = []
-        for entry in resumed:
-            entry.frame.scanned = True
-        return Stacks([stacks[0] + resumed, *stacks[1:]], notes)
+            resumed = {}
+        for index, rest in resumed.items():
+            for entry in rest:
+                entry.frame.scanned = True
+            stacks[index] += rest
+        return Stacks(stacks, notes)
 
     def _add_interrupted_stacks(self, stacks: list[list[Unwound]]) -> bool:
         """A handler on an alternate stack, such as faulthandler's, hides the stack that it interrupted.
@@ -241,7 +246,8 @@ class StackCapture:
             return []
         if not guesses:
             return []
-        threads = self._state.threads
+        threads = self._state.threads + self._guessed
+        self._guessed += guesses
         self._load(threads + guesses)
         for attempt in self._list(list(range(len(threads), len(threads) + len(guesses)))):
             if any(_OUTERMOST.fullmatch(entry.function or "") for entry in attempt[-2:]):

@@ -99,6 +99,32 @@ def test_callers_of_generated_code_are_found(tmp_path):
     assert crash["frames"][1]["scanned"]
 
 
+BOTH_IN_GENERATED_CODE = r"""
+#include <pthread.h>
+#include <string.h>
+#include <sys/mman.h>
+static char *code;
+static volatile int is_spinning;
+void *worker(void *unused) { while (!is_spinning) {} ((void (*)(void))(code + 64))(); return 0; }
+int main() {
+  pthread_t thread;
+  code = mmap(0, 4096, 7, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  memcpy(code, "\x6a\x00\x6a\x07\xc6\x07\x01\xeb\xfe", 9);  /* push twice, set the flag, and spin */
+  memcpy(code + 64, "\x6a\x00\x6a\x07\x0f\x0b", 6);
+  pthread_create(&thread, 0, worker, 0);
+  ((void (*)(volatile int *))code)(&is_spinning);
+  return 0;
+}
+"""
+
+
+def test_the_main_threads_callers_are_found_when_a_worker_crashes(tmp_path):
+    (tmp_path / "jit.c").write_text(BOTH_IN_GENERATED_CODE)
+    crash = caught(compile_native(tmp_path / "jit.c", tmp_path / "jit", "-O1", "-g", "-pthread"), status=132)
+    assert functions(crash)[:2] == [None, "worker"]
+    assert functions(crash["other_threads"][0]) == [None, "main"]
+
+
 def test_text_cannot_leave_an_mi_argument(tmp_path):
     folder = tmp_path / 'a "b"\\\n-gdb-exit é'
     folder.mkdir()
