@@ -46,7 +46,11 @@ def triage(crash: Crash) -> Verdict:
         _overrule_the_stack(verdict, special)
     elif stack.is_shared:
         verdict.site = _site(crash)
-    verdict.features = [feature[:_LONGEST_FEATURE] for feature in verdict.features if feature][:_MOST_FEATURES]
+    # Unrelated errors share their type.
+    telling = [
+        feature for feature in verdict.features if feature and feature != (crash.exception and crash.exception.type)
+    ]
+    verdict.features = [feature[:_LONGEST_FEATURE] for feature in telling[:_MOST_FEATURES]]
     return verdict
 
 
@@ -115,6 +119,8 @@ def _thin_title(crash: Crash, stack: StackReading, phase: Phase | None) -> str:
         title += ", out of memory"
     if crash.exception and crash.exception.message and not stack.blame.function:
         title += (": " if is_thrown(crash) else " after ") + headline(crash.exception.message)
+    elif crash.assertion and not stack.blame.function:
+        title += f": {crash.assertion.expression}"
     elif stack.blame.function or stack.blame.module:
         title += f" in {_where(stack)}"
     elif phase:

@@ -50,7 +50,7 @@ _PREFIX = lazy(
     re.VERBOSE,
 )
 _QUOTE_MARKS = lazy(r"(?:\s{0,16}>(?![>=]\S)){1,8} ?")
-_RANK = lazy(r"\[(?:rank|default|\d+,)(\d+)\]|^(\d+): ")
+_RANK = lazy(r"\[(?:rank|default|\d+,)(\d+)\]|^(\d+):")
 _ANCHOR = lazy(r"#0 +0x[0-9a-f]{6}|frame #0: |Fatal Python error: |Traceback \(most|terminate called |\*\*\* SIG")
 _LINE_START = lazy(
     r"(?:> )*\s*(?:#\d+\s|frame #|\d+# |\[[\dA-Z]|File \"|@ |Thread \d|\(gdb\)|No (?:locals|symbol)|[A-Z]+:"

@@ -60,7 +60,7 @@ class Event:
         # A runtime's own reader knows an error better than the traceback that quotes it.
         is_better = is_inside and passage.is_logged and not self._has_logged_error
         self._has_logged_error = self._has_logged_error or passage.is_logged
-        if only_follows(known) or is_better:
+        if only_follows(known) or is_better or _repeats_with_its_site(known, new):
             known.exception, known.assertion = new.exception, new.assertion
             known.python_frames = new.python_frames or known.python_frames
         elif new.assertion and new.kind == Kind.CRASH and known.kind != Kind.CRASH:
@@ -78,6 +78,11 @@ class Event:
         modules = {page_offset(frame): frame.module for frame in new.frames if page_offset(frame) is not None}
         for frame in known.frames:
             frame.module = frame.module or modules.get(page_offset(frame))
+
+
+def _repeats_with_its_site(known: Crash, new: Crash) -> bool:
+    said = known.exception and known.exception.message
+    return bool(said and new.exception and new.assertion and not known.assertion and said in new.assertion.text)
 
 
 def _named(frames: list[Frame]) -> int:

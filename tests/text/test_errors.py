@@ -2,6 +2,7 @@
 
 import pytest
 
+from crashtriage.signature.similarity import similarity
 from crashtriage.signature.verdict import triage
 from tests.support import read
 
@@ -123,6 +124,38 @@ def test_an_error_with_no_place_needs_telling_words():
     assert (id_of(thrown.format("map::at")), bool(id_of(thrown.format("no such binding")))) == (None, True)
     missing = "It says `ImportError: /lib/ops.so: undefined symbol: {}` at once."
     assert id_of(missing.format("_ZN3c103addEv")) != id_of(missing.format("_ZN3c103subEv"))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "opt: Casting.h:566: auto llvm::cast(const From &) [To = A]: Assertion `isa<To>(Val)' failed.",
+        "Unhandled exception at 0x00007FFA00001000 in a.exe: Microsoft C++ exception: c10::Error at memory location",
+        "Exception raised from ncclCommWatchdog at ProcessGroupNCCL.cpp:14 (most recent call first):\n"
+        "frame #0: <unknown function> + 0xe32e33 (0x7f0000001e33 in /libtorch_cuda.so)\n"
+        "frame #1: clone + 0x43 (0x7f0000002353 in /libc.so.6)\n",
+    ],
+)
+def test_what_unrelated_bugs_share_has_no_id(text):
+    assert id_of(text) is None
+
+
+def test_an_error_repeated_with_its_site_keeps_the_site():
+    assert id_of(f"[TRT] [E] 4: Conv_3: at least 4 dimensions are required.\n[TRT] [E] {CODED}") == id_of(CODED)
+
+
+def test_the_host_is_no_part_of_an_error():
+    failure = "[E:onnxruntime:, cuda_call.cc:9 Call] CUDNN failure 3: BAD_PARAM ; GPU=0 ; hostname={} ; expr=f();"
+    assert id_of(failure.format("one")) == id_of(failure.format("other"))
+
+
+def test_errors_of_one_type_are_not_related_by_it():
+    first, second = (triage(only(f"[TRT] [E] {error}")).features for error in (WEIGHTS, "the tensor is not an input"))
+    assert similarity(first, second)[0] == 0
+
+
+def test_the_rank_that_srun_names():
+    assert only("3: RuntimeError: no room\n").process.rank == 3
 
 
 def test_onnx_runtime_in_python_and_in_its_log():

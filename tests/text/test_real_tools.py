@@ -83,3 +83,24 @@ def test_symbolised_c10_stack_is_blamed_on_the_check():
         )
     )
     assert triage(crash).blame.function.startswith("at::native::dot")
+
+
+UNKNOWN_OPERATOR = """
+import tensorrt_rtx as trt
+from onnx import helper
+x, y = (helper.make_tensor_value_info(name, 1, [3]) for name in "xy")
+graph = helper.make_graph([helper.make_node("Fold", ["x"], ["y"], name="/head/Fold")], "net", [x], [y])
+logger = trt.Logger()
+builder = trt.Builder(logger)
+network = builder.create_network(0)
+parser = trt.OnnxParser(network, logger)
+parser.parse(helper.make_model(graph, ir_version=9, opset_imports=[helper.make_opsetid("", 18)]).SerializeToString())
+open("/dev/null", "wb").write(builder.build_serialized_network(network, builder.create_builder_config()))
+"""
+
+
+@pytest.mark.wheels
+def test_a_real_parser_error_is_the_cause_of_the_null_engine():
+    (crash,) = read(output_of(PYTHON, "-c", UNKNOWN_OPERATOR))
+    assert (triage(crash).component, crash.node.kind, crash.node.name) == ("onnx-parser", "Fold", "/head/Fold")
+    assert "NoneType" not in crash.exception.message

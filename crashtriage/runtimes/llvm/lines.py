@@ -19,7 +19,7 @@ from crashtriage.text.traces.passage import (
 
 # It has no `in` after the address, unlike gdb, and no spaces round the plus, unlike coredumpctl.
 #  #7 0x0000556157e45073 llvm::SelectionDAGISel::CannotYetSelect(llvm::SDNode*) (/opt/bin/lld+0x19f2073)
-_FRAME = lazy(r"\s*#(?P<number>\d{1,4}) (0x[0-9a-f]{8,16}) (?! |in\b)(.+)")
+_FRAME = lazy(r"\s*#(?P<number>\d{1,4}) (0x[0-9a-f]{8,16})(?: (?! |in\b)|$)(.*)")
 _PLACE = lazy(r"(?:^| )(?:\(([^()]+)\+(0x[0-9a-f]+)\)|(\S+:\d+:\d+))$")
 _PLACE_REACH = 600
 

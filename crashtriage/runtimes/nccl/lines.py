@@ -1,9 +1,10 @@
 """NCCL in text: which collective each rank was waiting in, and the reason behind a general error."""
 
-from crashtriage.model.crash import Crash
+from crashtriage.model.crash import Crash, Thrown
 from crashtriage.text.hooks import Surroundings
 from crashtriage.text.patterns import lazy
 
+RAISED_BY_WATCHDOG = "Exception raised from ncclCommWatchdog"  # it passes on an error that was printed earlier
 TIMEOUT = "NCCL timeout"
 # [Rank 7] Watchdog caught collective operation timeout: WorkNCCL(SeqNum=80078, OpType=BROADCAST, NumelIn=5056, ...
 _WAIT = lazy(
@@ -14,6 +15,8 @@ _MOST_COLLECTIVES = 8
 
 
 def amend(crash: Crash, around: Surroundings) -> None:
+    if crash.exception is None and crash.gpu is None and (raised := around.lines_with(RAISED_BY_WATCHDOG)):
+        crash.exception = Thrown("NCCL error", raised[0].strip())
     thrown = crash.exception
     if thrown is None or not thrown.message:
         return

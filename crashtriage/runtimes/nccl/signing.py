@@ -2,6 +2,7 @@
 
 from crashtriage.model.crash import Crash
 from crashtriage.model.enums import Component
+from crashtriage.runtimes.nccl.lines import RAISED_BY_WATCHDOG
 from crashtriage.signature.evidence import Evidence, Scheme
 from crashtriage.signature.stack import StackReading
 from crashtriage.text.patterns import lazy
@@ -24,6 +25,9 @@ def evidence(crash: Crash, stack: StackReading) -> Evidence | None:
         tokens = [f"{name} {size}" for name, size in collectives] if is_telling else []
         scheme = _COLLECTIVES if tokens else _UNKNOWN
         return Evidence(scheme, tokens, title, "NCCL timeout", Component.NCCL, stack_is_innocent=True, family="")
+    if message.startswith(RAISED_BY_WATCHDOG):
+        scheme = _UNKNOWN._replace(words="the watchdog passes on errors of every kind")
+        return Evidence(scheme, [], "passed on by the watchdog", "NCCL error", Component.NCCL, stack_is_innocent=True)
     if general := _GENERAL_ERROR.search(message):
         scheme = _UNKNOWN._replace(words="NCCL gives this error for many causes")
         return Evidence(scheme, [], general[1], "NCCL error", Component.NCCL, stack_is_innocent=True)

@@ -10,13 +10,14 @@ _SITE = lazy(r"(?:^|(?<= ))\S{0,400}?(\w{1,100}\.(?:cc|h|cpp|cu):\d{1,9}) (?=[^(
 _GCC_SIGNATURE = lazy(r"(?:[\w:<>,*&~ ]{0,300})?\w::[\w:<>,*&~ ]{1,300}\(")
 _MSVC_SIGNATURE = lazy(r"\S+::\S+(?: \(\))? ")
 _AFTER_SIGNATURE = lazy(r"(?:::<lambda\(.{0,300}?\)>)?(?: const)?(?: \[with .{1,1000}?\])? ")
-_QUOTING = lazy(r"""\\(?=['"])|(?:\\n|[\\"`])+$""")
+# The machine that it happened on, and what is left of quotes round the message.
+_NOISE = lazy(r""" ; GPU=-?\d+ ; hostname=\S*|\\(?=['"])|(?:\\n|[\\"`])+$""")
 
 
 def amend(crash: Crash, around: Surroundings) -> None:
     thrown = crash.exception
     if thrown and thrown.type == _ERROR_TYPE and thrown.message:
-        thrown.message = "\n".join(_without_signatures(_QUOTING.sub("", line)) for line in thrown.message.split("\n"))
+        thrown.message = "\n".join(_without_signatures(_NOISE.sub("", line)) for line in thrown.message.split("\n"))
 
 
 def _without_signatures(line: str) -> str:

@@ -18,7 +18,7 @@ from crashtriage.text.traces.passage import LONGEST_MESSAGE, Parser, Passage, Tr
 
 ERROR_TYPE = "ONNX parser error"
 _HEADING = lazy(r'While parsing node number \d+ \[(\w+)(?: -> "([^"]*)")?')
-_NODE_FIELD = lazy(r'(?:^|: )(name|op_type): "([^"]*)"$')  # an attribute's name is indented
+_NODE_FIELD = lazy(r'(?:^|: )(name|op_type): "([^"]*)"$|^Node name: (.*)')  # an attribute's name is indented
 _SITE = lazy(r"([\w.]{1,100}):(\d{1,9}) In function (\w+):(.*)")
 _REASON = lazy(r"\s*\[\d\] (.+)")
 # What the parser's `get_error` gives: In node 5 with name: fold and operator: Col2Im (checkFallback): INVALID_NODE: ...
@@ -37,7 +37,7 @@ def _parse_block(lines: list[str], start: int) -> Passage | None:
                 break
             node = Node(heading[1], name=heading[2], runtime=NodeRuntime.ONNX)
         if field := _NODE_FIELD.search(line):
-            node, last = _with_field(node, field[1], field[2]), index
+            node, last = _with_field(node, field[1], field[2] or field[3]), index
         elif site := _SITE.search(line):
             return _finish(lines, start, index, site, node)
     if not (heading := _HEADING.search(lines[start])):
@@ -45,7 +45,7 @@ def _parse_block(lines: list[str], start: int) -> Passage | None:
     return _passage(start, last + 1, lines[start][heading.start() :], None, node)
 
 
-def _with_field(node: Node | None, key: str, value: str) -> Node:
+def _with_field(node: Node | None, key: str | None, value: str) -> Node:
     node = node or Node("node", runtime=NodeRuntime.ONNX)
     if key == "op_type":
         node.kind = value

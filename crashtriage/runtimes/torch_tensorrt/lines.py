@@ -32,7 +32,9 @@ def _read_node(progress: Progress, line: str, earlier: list[str]) -> None:
 
 
 def amend(crash: Crash, around: Surroundings) -> None:
-    crash.segment = crash.segment or segment_in(around.text)
+    # A dump stands between two crashes of one text, and only one of them may be Torch-TensorRT's.
+    if not crash.frames or any("torch" in (frame.function or "") for frame in crash.frames):
+        crash.segment = crash.segment or segment_in(around.text)
     add_partition(crash, around)
     if crash.node is None and crash.exception and (refused := _UNSUPPORTED.match(crash.exception.message or "")):
         crash.node = Node(refused[1].replace("::", "."), runtime=NodeRuntime.FX)

@@ -1,7 +1,7 @@
 """TorchScript in text: lines of its IR, and the traceback that its interpreter adds to an error."""
 
 from crashtriage.model.crash import Crash, Node, Thrown
-from crashtriage.model.enums import Kind, NodeRuntime
+from crashtriage.model.enums import Component, Kind, NodeRuntime
 from crashtriage.text.markers import log_level
 from crashtriage.text.patterns import lazy
 from crashtriage.text.traces.passage import Parser, Passage, Trust
@@ -41,13 +41,23 @@ def _parse_traceback(lines: list[str], start: int) -> Passage | None:
             code, last = lines[index - 1], index
             crash.node = node_in(code) or _called(code, line, place)
         elif raised := RAISED.match(line):
-            crash.exception, last = Thrown(raised[1], raised[2]), index
+            crash.exception, last = Thrown(raised[1], raised[2]) if raised[2] else None, index
             break
         elif index - last > _PATIENCE or log_level(line):
             break
+    if crash.exception is None and crash.node is None:
+        crash.kind = Kind.INCOMPLETE
+    crash.activity.component = Component.TORCH_JIT
     return Passage(start, last + 1, crash, Trust.THROW_SITE)
 
 
 STACK_PARSERS = (
-    Parser(("operation failed in the TorchScript interpreter", "Traceback of TorchScript"), _parse_traceback),
+    Parser(
+        (
+            "operation failed in the TorchScript interpreter",
+            "operation failed in interpreter",
+            "Traceback of TorchScript",
+        ),
+        _parse_traceback,
+    ),
 )

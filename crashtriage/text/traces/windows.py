@@ -2,7 +2,7 @@
 
 import re
 
-from crashtriage.model.crash import Crash, Frame
+from crashtriage.model.crash import Crash, Frame, Thrown
 from crashtriage.model.enums import Kind
 from crashtriage.text.patterns import lazy
 from crashtriage.text.traces.endings import signal_of_status
@@ -30,6 +30,7 @@ _VIOLATION = lazy(
 _LLVMS_FRAME = lazy(
     r"\s*(0x[0-9A-F]{16}), (.{1,400}?)\(0x[0-9A-F]{16}\) \+ (0x[0-9A-F]+) byte\(s\)(?:, (?:\?([\w@]+?)@@|(\w+)\(\)))?"
 )
+_UNCAUGHT = lazy(r"Unhandled exception at .{0,300}Microsoft C\+\+ exception: (\S+) at memory location")
 _EVENT_MODULE = lazy(r"Faulting module name: ([\w.+-]+)")
 _EVENT_CODE = lazy(r"Exception code: (0x[0-9a-f]{8})")
 
@@ -72,6 +73,11 @@ def _parse_stop(lines: list[str], start: int) -> Passage | None:
     return Passage(start, start + 1, crash)
 
 
+def _parse_uncaught(lines: list[str], start: int) -> Passage | None:
+    match = _UNCAUGHT.search(lines[start], 0, 1000)
+    return Passage(start, start + 1, Crash(Kind.CRASH, exception=Thrown(match[1]))) if match else None
+
+
 def _parse_event(lines: list[str], start: int) -> Passage | None:
     module = _EVENT_MODULE.search(lines[start])
     code = _EVENT_CODE.search(" ".join(lines[start : start + 4]))
@@ -86,5 +92,6 @@ PARSERS = (
     Parser(("!", "`0"), _parse_stack),
     Parser(("0xC0000", "c0000", "access violation ", "AccessViolationException"), _parse_stop),
     Parser((" byte(s)",), _parse_llvms_stack),
+    Parser(("Microsoft C++ exception",), _parse_uncaught),
     Parser(("Faulting module name: ",), _parse_event),
 )
