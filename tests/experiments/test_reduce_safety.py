@@ -166,3 +166,12 @@ def test_a_large_constant_that_the_crash_needs_is_named_and_not_printed(reduce, 
 def test_the_script_holds_no_secret_of_the_command(reduce, compiler):
     result = reduce(crashing(), compiler, "{}", "--token", "made-up-for-this-test")
     assert "os.execvp" in script_in(result.stdout) and "made-up-for-this-test" not in result.stdout
+
+
+def test_the_output_may_have_the_inputs_name_in_another_folder(tmp_path, compiler):
+    onnx.save(chain(8, (3, 4, 5)), tmp_path / "model.onnx", **APART)
+    weights = (tmp_path / "model.onnx.data").read_bytes()
+    result = crashtriage("reduce", "model.onnx", "-o", "out/model.onnx", "--", compiler, "{}", cwd=tmp_path)
+    assert result.returncode == 0, result.stderr
+    assert len(onnx.load(tmp_path / "out/model.onnx").graph.node) == 3
+    assert (tmp_path / "model.onnx.data").read_bytes() == weights
