@@ -7,7 +7,7 @@ from typing import TextIO
 from crashtriage.common.printable import printable
 
 LABEL_WIDTH = 15
-_NARROW = 50
+_NARROW, _NARROWEST = 50, 20
 
 
 class Screen:
@@ -17,10 +17,13 @@ class Screen:
         self._coloured = is_terminal and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
         # In a pipe, whole lines serve grep best.
         columns = os.environ.get("COLUMNS", "")
-        self.width = (
-            int(columns) if columns.isdecimal() else os.get_terminal_size(stream.fileno()).columns if is_terminal else 0
-        )
-        self.width = self.width and max(self.width, 20)
+        self.width = 0
+        if columns.isdecimal():
+            self.width = int(columns)
+        elif is_terminal:
+            self.width = os.get_terminal_size(stream.fileno()).columns
+        if self.width:
+            self.width = max(self.width, _NARROWEST)
 
     def styled(self, text: str, style: str) -> str:
         return f"\x1b[{style}m{text}\x1b[0m" if self._coloured else text
@@ -41,7 +44,7 @@ class Screen:
 
     def row(self, label: str, text: str) -> list[str]:
         if 0 < self.width < _NARROW:
-            return [self.styled(label, "2")] * bool(label) + [f" {line}" for line in self.wrapped(text, 1)]
+            return [self.styled(label, "2"), *(f" {line}" for line in self.wrapped(text, 1))]
         lines = self.wrapped(text, LABEL_WIDTH)
         labels = [self.styled(f"  {label}".ljust(LABEL_WIDTH), "2")] + [" " * LABEL_WIDTH] * len(lines)
         return [start + line for start, line in zip(labels, lines, strict=False)]

@@ -9,22 +9,30 @@ from crashtriage.model.case import Case
 from crashtriage.model.crash import Frame, PythonFrame, Thread
 from crashtriage.signature.frames import DEEPEST
 from crashtriage.signature.names import normalise
+from crashtriage.signature.stackless import is_installed
 from crashtriage.signature.teams import own_frame_count
 
 _SHORT_NATIVE, _SHORT_PYTHON = 10, 6
 
 
 def _native_line(index: int, frame: Frame, name: str | None) -> str:
-    offset = f"+{frame.offset:#x}" if frame.offset is not None and not frame.function else ""
-    place = f"{os.path.basename(frame.file)}:{frame.line}" if frame.file else (frame.module or "") + offset
-    address = f"{frame.address:#x} " if frame.address is not None and not frame.function and not offset else ""
-    flags = (
-        " (inlined)" * frame.inlined + " (found by scanning)" * frame.scanned + " (nearest export)" * frame.approximate
-    )
-    cycle = f"\n    ... the last {counted(frame.cycle_length, 'frame')} again, {frame.cycle_repeats} more times" * bool(
-        frame.cycle_repeats
-    )
-    return f"#{index:<2} {address}{name or '??'}{flags}  {shortened(place, 100)}".rstrip() + cycle
+    words = [name or "??"]
+    if not frame.function and frame.offset is None and frame.address is not None:
+        words.insert(0, f"{frame.address:#x}")
+    flags = {"(inlined)": frame.inlined, "(found by scanning)": frame.scanned, "(nearest export)": frame.approximate}
+    words += [flag for flag, is_set in flags.items() if is_set]
+    line = f"#{index:<2} {' '.join(words)}  {shortened(_place(frame), 100)}".rstrip()
+    if frame.cycle_repeats:
+        line += f"\n    ... the last {counted(frame.cycle_length, 'frame')} again, {frame.cycle_repeats} more times"
+    return line
+
+
+def _place(frame: Frame) -> str:
+    if frame.file:
+        return f"{os.path.basename(frame.file)}:{frame.line}"
+    if not frame.function and frame.offset is not None:
+        return f"{frame.module or ''}+{frame.offset:#x}"
+    return frame.module or ""
 
 
 def _python_line(frame: PythonFrame, whole_path: bool) -> str:
@@ -46,23 +54,31 @@ def _merged(
 
 def short_stack(case: Case, most: int = _SHORT_NATIVE) -> list[str]:
     """The frames that mean something. Their numbers show where plumbing was left out."""
-    crash = case.crash
-    names = {
-        index: frame.function and normalise(frame.function).base for index, frame in enumerate(crash.frames[:DEEPEST])
-    }
-    telling = [
-        index
-        for index, fate in enumerate(case.verdict.fates[: own_frame_count(crash)])
-        if fate.meaningful or "InterpreterStateImpl::run" in fate.name
-    ]
-    distinct = {names[index] or index: index for index in reversed(telling)}
-    shown = {0, *(sorted(distinct.values()) or range(3))}
-    shown = {*sorted(shown)[:most], *(index for index in names if crash.frames[index].cycle_repeats)}
+    crash, fates = case.crash, case.verdict.fates[: own_frame_count(case.crash)]
+    first_of_each: dict[str, int] = {}
+    for index, fate in enumerate(fates):
+        if fate.meaningful:
+            first_of_each.setdefault(fate.name, index)
+    shown = set(sorted({0, *(first_of_each.values() or range(3))})[:most])
+    shown |= {index for index, frame in enumerate(crash.frames[:DEEPEST]) if frame.cycle_repeats}
 
     def line(index: int) -> str | None:
-        return _native_line(index, crash.frames[index], shortened(names[index] or "", 120)) if index in shown else None
+        if index not in shown:
+            return None
+        frame = crash.frames[index]
+        name = normalise(frame.function).base if frame.function else ""
+        if name and index < len(fates) and fates[index].meaningful:
+            name = fates[index].name  # for a loop wrapper, the kernel that was inlined into it
+        return _native_line(index, frame, shortened(name, 120))
 
-    return _merged(crash.frames, crash.python_frames[: min(most, _SHORT_PYTHON)], line, whole_path=False)
+    return _merged(crash.frames, _telling_python(crash.python_frames, most), line, whole_path=False)
+
+
+def _telling_python(frames: list[PythonFrame], most: int) -> list[PythonFrame]:
+    """The innermost few, and then only the user's own."""
+    library_room = most // 3
+    telling = [frame for place, frame in enumerate(frames) if place < library_room or not is_installed(frame)]
+    return (telling if len(telling) > library_room else frames)[: min(most, _SHORT_PYTHON)]
 
 
 def full_stack(frames: list[Frame], python: list[PythonFrame], most: int, width: int) -> list[str]:
@@ -72,7 +88,9 @@ def full_stack(frames: list[Frame], python: list[PythonFrame], most: int, width:
 
     lines = _merged(frames[:most], python[:most], line, whole_path=True)
     left_out = max(len(frames) - most, 0) + max(len(python) - most, 0)
-    return lines + [f"... {counted(left_out, 'outer frame')} left out"] * bool(left_out)
+    if left_out:
+        lines.append(f"... {counted(left_out, 'outer frame')} left out")
+    return lines
 
 
 def other_threads(threads: list[Thread], most_threads: int, most: int, width: int) -> list[str]:
@@ -81,17 +99,19 @@ def other_threads(threads: list[Thread], most_threads: int, most: int, width: in
     for thread in sorted(threads, key=lambda thread: not thread.python_frames):
         alike["\n".join(full_stack(thread.frames, thread.python_frames, most, width))].append(thread)
     lines = []
-    for stack, (first, *others) in list(alike.items())[:most_threads]:
-        heading = " ".join(
-            filter(
-                None,
-                [
-                    "Thread",
-                    str(first.id or ""),
-                    shortened(first.name or "", 40),
-                    f"of process {first.pid}" if first.pid else "",
-                ],
-            )
-        )
-        lines += [heading + (f", and {len(others)} more like it" if others else "") + ":", stack, ""]
-    return lines[:-1] + [f"... {len(alike) - most_threads} more stacks left out"] * (len(alike) > most_threads)
+    for stack, group in list(alike.items())[:most_threads]:
+        lines += [_thread_heading(group), stack, ""]
+    lines = lines[:-1]
+    if len(alike) > most_threads:
+        lines.append(f"... {len(alike) - most_threads} more stacks left out")
+    return lines
+
+
+def _thread_heading(alike: list[Thread]) -> str:
+    first = alike[0]
+    heading = " ".join(filter(None, ["Thread", str(first.id or ""), shortened(first.name or "", 40)]))
+    if first.pid:
+        heading += f" of process {first.pid}"
+    if len(alike) > 1:
+        heading += f", and {len(alike) - 1} more like it"
+    return f"{heading}:"
