@@ -47,6 +47,7 @@ def test_faulthandler_agrees_with_run(tmp_path):
     assert triage(crash).signature.id == caught(PYTHON, tmp_path / "crash.py")["signature"]["id"]
 
 
+@pytest.mark.wheels
 def test_torchscript_traceback(tmp_path):
     (tmp_path / "model.py").write_text((FIXTURES / "masked_error.py").read_text().replace("torch.jit.freeze", ""))
     (crash,) = read(output_of(PYTHON, tmp_path / "model.py"))
@@ -71,6 +72,7 @@ def test_a_line_and_its_carets_are_no_wrapped_line():
     assert read(traceback)[0].exception.type == "TypeError"
 
 
+@pytest.mark.wheels
 def test_symbolised_c10_stack_is_blamed_on_the_check():
     (crash,) = read(
         output_of(
