@@ -13,7 +13,7 @@ from crashtriage.memory.reader import is_pointer, valid
 _LOCK_TYPES = ("_thread.lock", "_thread.RLock")
 _METHOD_TYPES = ("builtin_function_or_method", "builtin_method")
 _METHOD_DEFINITION, _METHOD_SELF = 0, 8
-_RLOCK_OWNER = 8
+_RLOCK_OWNER, _LOCKED_WITH_WAITERS = 8, 3  # the second is a state of a PyMutex
 _GIL_CONDITION, _CONDITION_SIZE = 32, 48  # in _gil_runtime_state; of a pthread_cond_t
 _LONGEST_INTERVAL = 1 << 40  # between switches, in microseconds
 _NUMBERS = {"int": "qI", "float": "Q"}  # the first digit is enough
@@ -34,9 +34,11 @@ def gil_holder(heap: Heap, futex: int, states: Container[int]) -> int | None:
 def awaited_lock(call: Call, futex: int) -> PyObject | None:
     """The lock that the innermost call is acquiring. It, or a method of it, is among the call's operands."""
     locks = [lock for lock in valid(_lock_in, _operands(call)) if lock]
-    if call.heap.minor <= _WITH_SEMAPHORES:
-        return next((lock for lock in locks if lock.field(0) == futex), None)
-    return locks[-1] if locks else None
+    if call.heap.minor > _WITH_SEMAPHORES:
+        contended = [lock for lock in locks if lock.field(0) & 0xFF == _LOCKED_WITH_WAITERS]
+        if contended:
+            return contended[-1]
+    return next((lock for lock in locks if lock.field(0) == futex), None)
 
 
 def recorded_owner(lock: PyObject) -> int | None:

@@ -1,4 +1,4 @@
-"""What each `waits.toml` says: the calls in which a runtime waits, which its system calls alone would not tell."""
+"""What each `waits.toml` says: the calls in which a runtime waits, and its launchers of ranks."""
 
 from functools import cache
 
@@ -16,11 +16,25 @@ class WaitRule(RankedRule, kw_only=True):
     spins: bool = False  # it may keep a processor busy while it waits
 
 
+class Launcher(Rule):
+    """Starts the ranks of a job."""
+
+    error: str | None = None  # the end of the type of the error with which it reports that a rank failed
+    python_function: str | None = None  # a pattern for its call in each rank, if it sets no variable for the rank
+    rank_variable: str = ""  # of that call
+
+
 class _File(Rule):
     wait: tuple[WaitRule, ...] = ()
+    launcher: tuple[Launcher, ...] = ()
 
 
 @cache
 def wait_rules() -> list[WaitRule]:
     rules = [rule for file in load_from_runtimes("waits.toml", _File).values() for rule in file.wait]
     return sorted(rules, key=lambda rule: rule.rank)
+
+
+@cache
+def launchers() -> list[Launcher]:
+    return [launcher for file in load_from_runtimes("waits.toml", _File).values() for launcher in file.launcher]

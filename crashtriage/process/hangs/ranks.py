@@ -1,13 +1,18 @@
 """The ranks among the examined processes, and the one that the others wait for."""
 
+import re
+from contextlib import suppress
+
 from crashtriage.common.clock import timestamp
 from crashtriage.diagnosis.ranks import tell_story
+from crashtriage.memory.protocols import Unreadable
 from crashtriage.model.hang import Awaited
 from crashtriage.model.job import Job, RankState, RankStatus, job_in
 from crashtriage.process.hangs.chains import Chain, Chains, interest
 from crashtriage.process.hangs.places import function_of_rank
 from crashtriage.process.hangs.progress import sign_of_progress
 from crashtriage.process.hangs.subjects import Subject
+from crashtriage.rules.waits import launchers
 
 
 def job_of(subjects: list[Subject], chains: Chains) -> tuple[Job, Chain] | None:
@@ -17,6 +22,9 @@ def job_of(subjects: list[Subject], chains: Chains) -> tuple[Job, Chain] | None:
         return None
     followed = {rank: chains.follow(chains.main(subject)) for rank, subject in ranks.items()}
     job.ranks = [_state(rank, chain) for rank, chain in sorted(followed.items())]
+    for rank, chain in followed.items():
+        own = chain[-1].subject.capture(chain[-1].thread).crash
+        own.process.rank = rank
     job.started = timestamp(min(subject.started for subject in ranks.values()))
     story = tell_story(job.ranks)
     if story and story.odd_rank is not None and any(state.status is RankStatus.WAITING for state in job.ranks):
@@ -31,6 +39,8 @@ def _ranks(subjects: list[Subject]) -> tuple[dict[int, Subject], Job | None]:
     for subject in sorted(subjects, key=lambda subject: (subject.started, subject.pid)):
         capture = subject.capture(subject.threads[0])
         rank, job = capture.crash.process.rank, job_in(capture.variables)
+        if job is None and (spawned := _spawned_rank(subject)) is not None:
+            rank, job = spawned, Job()
         if job and rank is not None and not subject.has_ended:
             members.append((subject, rank, job))
     if not members:
@@ -41,6 +51,15 @@ def _ranks(subjects: list[Subject]) -> tuple[dict[int, Subject], Job | None]:
         if job.key == innermost.key:
             ranks.setdefault(rank, subject)
     return ranks, innermost
+
+
+def _spawned_rank(subject: Subject) -> int | None:
+    for call in subject.picture.calls[subject.threads[0]]:
+        for launcher in launchers():
+            if launcher.python_function and re.fullmatch(launcher.python_function, f"{call.file}:{call.function}"):
+                with suppress(Unreadable):
+                    return call[launcher.rank_variable].integer()
+    return None
 
 
 def _state(rank: int, chain: Chain) -> RankState:

@@ -70,3 +70,10 @@ def test_two_nodes_tell_of_one_crash(torchrun):
     (row,) = json_lines("list", "--json")
     (record,) = json_lines("show", "--json", row["id"])
     assert (record["signal"], statuses(record)) == ("SIGSEGV", {0: "victim", 1: "failed"})
+
+
+def test_ranks_that_torch_spawns_have_no_variables(tmp_path, monkeypatch):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    with running([PYTHON, HANGS / "ranks.py", "0", "straggles"], cwd=tmp_path) as parent:
+        record = attached(parent.pid)
+    assert (record["process"]["rank"], statuses(record)) == (0, {0: "elsewhere", 1: "waiting"})
