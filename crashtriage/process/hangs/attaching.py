@@ -1,7 +1,9 @@
 """Record a process that we did not start, and leave it running."""
 
+import io
 import os
-from contextlib import closing
+from contextlib import closing, suppress
+from pathlib import Path
 
 from crashtriage.common.errors import UserError
 from crashtriage.model.crash import Crash
@@ -14,8 +16,10 @@ from crashtriage.process.hangs.examination import Examination
 from crashtriage.process.hangs.pause import paused
 from crashtriage.process.launch import procfs, ptrace
 from crashtriage.process.launch.monitor import MONITOR_NAME
+from crashtriage.text.reader import add_log
 
 WATCH_SECONDS = 3.0
+_LOG_END = 2 << 20
 _KERNEL_THREAD = 0x00200000  # PF_KTHREAD
 
 
@@ -28,12 +32,27 @@ def attach_to(wanted: int, seconds: float = WATCH_SECONDS) -> Crash:
         examination.look([member for member in procfs.tree(pid) if member not in ours], seconds)
         if not examination.subjects:
             raise UserError(f"process {pid} ended before it could be examined, so it was not hung.")
-        crash = examination.record()
+        crash, unflushed = examination.record(), examination.unflushed_output()
     crash.id, crash.origin, crash.command = os.urandom(8).hex(), Origin.ATTACH, command
     if _is_healthy(crash):
         crash.kind = Kind.RUNNING
     add_this_machine(crash.environment)
+    _add_output(crash, unflushed)
     return crash
+
+
+def _add_output(crash: Crash, unflushed: bytes) -> None:
+    """Output that goes to a file shows what a compiler was working on. Reading a pipe would take it from its reader."""
+    streams = [Path(f"/proc/{crash.process.pid}/fd/{descriptor}") for descriptor in (1, 2)]
+    ends = {}
+    for stream in streams:
+        with suppress(OSError):
+            if stream.is_file():
+                with stream.open("rb") as file:
+                    file.seek(max(stream.stat().st_size - _LOG_END, 0))
+                    ends[stream.readlink()] = file.read(_LOG_END)
+    with suppress(UserError):  # it need not be text
+        add_log(crash, io.BytesIO(b"\n".join(ends.values())), unflushed, False)
 
 
 def _is_healthy(crash: Crash) -> bool:

@@ -5,9 +5,11 @@ import os
 from crashtriage.model.crash import Crash, PythonFrame
 from crashtriage.model.enums import Kind
 from crashtriage.model.hang import LOCKS, Awaited, Hang, HangKind, Wait
+from crashtriage.rules.runtime import FrameAction
 from crashtriage.runtimes.hangs.native_place import is_in_native_code
 from crashtriage.runtimes.hangs.words import state_of
 from crashtriage.signature.evidence import NATIVE_FRAMES, PYTHON_FRAMES, Evidence, Scheme
+from crashtriage.signature.frames import rate_frames
 from crashtriage.signature.stack import StackReading
 from crashtriage.signature.stackless import all_evidence, is_installed
 
@@ -54,12 +56,12 @@ def _part_in_deadlock(wait: Wait) -> str:
 
 def _running(crash: Crash, stack: StackReading, own: Wait) -> Evidence | None:
     """An interpreter's loop runs everybody's code, so there the model's own function signs."""
-    is_interpreted = crash.node is not None and not crash.node.suspected and stack.blame.frame_index == 0
+    is_interpreted = any(top.action is FrameAction.LOOP for top in rate_frames(crash)[:1])
     if is_in_native_code(crash, stack) and not is_interpreted:
         return Evidence(NATIVE_FRAMES, stack.tokens, own.function or own.process or stack.tokens[0])
     frames = _up_to_the_user(crash.python_frames)
     if not frames:
-        return Evidence(_LOOP, stack.functions, own.function or "") if stack.functions else None
+        return Evidence(_LOOP, [*stack.functions, own.process or ""], own.function or "") if stack.functions else None
     tokens = [f"{os.path.basename(frame.file)}:{frame.function}" for frame in (frames[0], frames[-1])]
     if frames[-1].file in ("<string>", "<stdin>"):
         tokens += crash.process.arguments[1:]

@@ -82,3 +82,11 @@ def test_the_issue_text_has_the_cycle(command_for):
     with running(command_for("rwlock")) as program:
         assert "Deadlock in find_entry, rename_entry" in crashtriage("attach", program.pid, "--watch", "0.5").stdout
     assert "holds `registry_lock` and wants `plans_lock`" in crashtriage("report").stdout
+
+
+def test_output_in_a_file_is_read(tmp_path):
+    with (
+        open(tmp_path / "log", "w") as log,
+        running(["sh", "-c", "echo step 7 >&2; echo ready; exec sleep 600"], stderr=log) as program,
+    ):
+        assert attached(program.pid)["log_tail"] == ["step 7"]

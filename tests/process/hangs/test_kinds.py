@@ -1,8 +1,12 @@
 """Each kind of hang, and the healthy programs that look like one."""
 
+import os
+import re
+
 import pytest
 
-from tests.process.hangs.programs import attached, is_left_alone, running
+from tests.process.hangs.programs import HANGS, attached, is_left_alone, running
+from tests.support import PYTHON
 
 # The shape, the kind of hang, the owner, and what the cause must say.
 SHAPES = [
@@ -45,3 +49,22 @@ def test_a_shape(command_for, tmp_path, shape, kind, owner, words):
     assert [word for word in words if word not in cause["summary"]] == []
     assert ("deadlock" in signature["title"].lower()) == (kind == "deadlock")
     assert (record["kind"], signature["id"] is None) == (("running", True) if kind == "progress" else ("hang", False))
+
+
+@pytest.mark.wheels
+def test_a_loop_in_a_model_has_its_line_and_one_id():
+    with running([PYTHON, HANGS / "busy_hang.py"]) as program:
+        records = [attached(program.pid) for _ in range(3)]
+    assert len({record["signature"]["id"] for record in records}) == 1
+    for record in records:
+        assert "InterpreterStateImpl::run" in record["frames"][0]["function"]
+        assert re.search(r"busy_hang\.py:1[2-6]:", record["node"]["source"])
+
+
+@pytest.mark.wheels
+def test_torchs_compile_lock_is_stale_once_its_maker_is_gone(tmp_path):
+    waits = "from torch.utils.file_baton import FileBaton; print('ready', flush=True); FileBaton('lock').wait()"
+    with open(tmp_path / "lock", "w") as lock, running([PYTHON, "-c", waits], cwd=tmp_path) as program:
+        assert f"(pid {os.getpid()}) holds" in attached(program.pid)["cause"]["summary"]
+        lock.close()
+        assert f"delete `{tmp_path}/lock`" in attached(program.pid)["next_steps"][0]
