@@ -1,6 +1,7 @@
 """Weigh the causes that fit a case, and gather the advice that fits its owner."""
 
 import logging
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -17,6 +18,7 @@ from crashtriage.model.enums import Basis, Kind, Owner
 from crashtriage.model.hang import HangKind
 
 _log = logging.getLogger(__name__)
+_OWN_COMMAND = re.compile(r"`crashtriage (\w+) [^`]*\{command\}`$")  # `crashtriage run -- {command}`
 _UNKNOWN = "The evidence does not show the cause."
 
 
@@ -53,7 +55,7 @@ def diagnose(case: Case, catalogue: Catalogue) -> Diagnosis:
         return Diagnosis(diagnosis.cause)
     if case.crash.experiments:
         diagnosis.steps = [step for step in diagnosis.steps if "`crashtriage investigate " not in step]
-    diagnosis.steps = list(dict.fromkeys([*diagnosis.steps, *_closing_step(case, diagnosis)]))
+    diagnosis.steps = _distinct([*diagnosis.steps, *_closing_step(case, diagnosis)], case)
     return diagnosis
 
 
@@ -122,6 +124,16 @@ def _add_advice(diagnosis: Diagnosis, rule: AdviceRule, facts: Facts) -> None:
     if groups is not None:
         diagnosis.steps += _filled(rule.next, facts, groups)
         diagnosis.remarks += _filled((rule.remark,) if rule.remark else (), facts, groups)
+
+
+def _distinct(steps: list[str], case: Case) -> list[str]:
+    """Several rules may advise the same command, or one that has just been run. The best reason for it is first."""
+    by_action: dict[str, str] = {}
+    for step in steps:
+        command = _OWN_COMMAND.search(step)
+        if not (command and case.crash.experiments and command[1] == "investigate"):
+            by_action.setdefault(command[0] if command else step, step)
+    return list(by_action.values())
 
 
 def _closing_step(case: Case, diagnosis: Diagnosis) -> Iterator[str]:

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from crashtriage.common.markup import plain
 from crashtriage.diagnosis.sentences import command_line
-from crashtriage.model.crash import Crash, Fault, Frame, PythonFrame
+from crashtriage.model.crash import Crash, Experiment, Fault, Frame, PythonFrame
 from crashtriage.pipeline import sign_and_store
 from crashtriage.report.markdown import LONGEST_BODY, issue_text
 from crashtriage.report.record import as_record
@@ -105,3 +105,12 @@ def test_a_users_template_is_held_to_the_limit_and_cannot_crash_us(tmp_path):
     assert len(long) <= LONGEST_BODY and "Cut here" in long
     assert "failed: division by zero" in crashtriage("report", "--template", tmp_path / "bad.j2").stderr
     assert "torch.utils.collect_env" in crashtriage("report", "--template", "pytorch").stdout
+
+
+def test_an_unexplained_crash_is_sent_to_investigate_once():
+    def advice(**evidence):
+        crash = Crash("crash", "run", signal="SIGABRT", command=["./job"], frames=[Frame("at::f()")], **evidence)
+        return [step for step in as_record(case_of(crash)).next_steps if "crashtriage investigate -- ./job" in step]
+
+    assert len(advice()) == len(advice(abort_message="free(): invalid pointer")) == 1
+    assert advice(experiments=[Experiment("one thread", "the same crash", "")]) == []
