@@ -36,7 +36,9 @@ def _place(frame: Frame) -> str:
 
 
 def _python_line(frame: PythonFrame, whole_path: bool) -> str:
-    file = frame.file if whole_path else frame.file.rpartition("-packages/")[2]
+    file = frame.file
+    if not whole_path:
+        file = file.rpartition("-packages/")[2] if is_installed(frame) else os.path.basename(file)
     return f"py  {shortened(frame.function, 100)}  {shortened(file, 200)}:{frame.line or '?'}"
 
 

@@ -84,8 +84,7 @@ def _conclusions(case: Case, narrative: Narrative) -> Rows:
     yield "Ruled out", plain(experiments.ruled_out(case.crash))
     label = "Suspected" if diagnosis.cause.basis is Basis.SUSPECTED else "Cause"
     yield label, plain(" ".join([narrative.cause, *narrative.remarks]))
-    if diagnosis.cause.owner:
-        yield "Who acts", narrative.owner
+    yield "Who acts", narrative.owner
     for known in diagnosis.known[:2]:
         yield "Known", plain(facts.known_sentence(known, with_cause=False))
     has_way_out = bool(case.crash.finding and case.crash.finding.way_out)
@@ -127,6 +126,8 @@ def _history(case: Case) -> Rows:
 def explanation(case: Case) -> list[str]:
     verdict = case.verdict
     lines = ["", f"Signed by {verdict.basis}." if verdict.signature.id else f"No signature: {verdict.basis}."]
+    if verdict.fates:
+        lines.append("A frame that signs is in the id. One that counts only helps to find related crashes.")
     lines += [_explained(index, frame) for index, frame in enumerate(verdict.fates)]
     if not verdict.fates:
         lines += [f"  {printable(feature)}" for feature in verdict.features]
