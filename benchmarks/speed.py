@@ -1,28 +1,24 @@
 """Time each command beside its peer, as whole processes, in one run. Our cache and store start empty each time.
 
-Usage: python -m benchmarks.speed [--runs N] [ROW...]
+Usage: python -m benchmarks.speed [--runs N] [--traces FOLDER] [ROW...]
 """
 
 import argparse
 import compileall
-import os
 import random
 import re
 import shutil
-import statistics
 import subprocess
-import sys
 import tempfile
-import time
+from functools import partial
 from pathlib import Path
 
 from benchmarks import CLUSTERFUZZ
+from benchmarks.timing import FIXTURES, OURS, PYTHON, ROOT, Bench
 
-ROOT = Path(__file__).parent.parent
-FIXTURES = ROOT / "fixtures"
-PYTHON = sys.executable
-OURS = str(Path(PYTHON).with_name("crashtriage"))
 CRASHER = [PYTHON, str(FIXTURES / "interpreter_fault.py")]
+GDB = ["gdb", "-nx", "-batch"]
+PYSTACK = [str(Path(PYTHON).with_name("pystack")), "core", "--native-all"]
 _HEALTHY = {
     "true": "pass",
     "import torch": "import torch; torch.ones(99, 99).relu()",
@@ -33,45 +29,41 @@ _HEALTHY = {
         "for _ in range(1000): subprocess.run(['true'])"
     ),
 }
+_THREADS_IN_C = """
+#include <pthread.h>
+#include <unistd.h>
+static pthread_barrier_t started;
+static void *work(void *unused) { pthread_barrier_wait(&started); for (;;) pause(); }
+int main(void) {
+    pthread_t thread;
+    pthread_barrier_init(&started, 0, 501);
+    for (int i = 0; i < 500; i++) pthread_create(&thread, 0, work, 0);
+    pthread_barrier_wait(&started);
+    usleep(200000);
+    return *(volatile int *)0;
+}
+"""
+_THREADS_IN_PYTHON = """
+import ctypes, threading, time
+for _ in range(500): threading.Thread(target=threading.Event().wait, daemon=True).start()
+time.sleep(0.2)
+ctypes.string_at(0)
+"""
 
 
-class Bench:
-    def __init__(self, folder, runs):
-        self.folder, self.runs = folder, runs
-        self.environment = {
-            **os.environ,
-            "CRASHTRIAGE_HOME": str(folder / "store"),
-            "XDG_CACHE_HOME": str(folder / "cache"),
-        }
-        self.environment.pop("PYTHONUNBUFFERED", None)
-
-    def once(self, command, forget=("store", "cache")):
-        """Seconds, and the peak memory in MB of its largest process."""
-        for name in forget:
-            shutil.rmtree(self.folder / name, ignore_errors=True)
-        started = time.perf_counter()
-        process = subprocess.Popen(
-            command, env=self.environment, cwd=self.folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-        )
-        _, process.returncode, usage = os.wait4(process.pid, 0)
-        return time.perf_counter() - started, usage.ru_maxrss / 1024
-
-    def row(self, title, ours, peers, forget=("store", "cache")):
-        commands = {"ours": ours, **peers}
-        rounds = [[self.once(command, forget) for command in commands.values()] for _ in range(self.runs + 1)][1:]
-        own, *others = (statistics.median(seconds for seconds, _ in column) for column in zip(*rounds, strict=True))
-        compared = "; ".join(
-            f"{name} {seconds:.2f} s ({seconds / own:.2f}x ours)" for name, seconds in zip(peers, others, strict=True)
-        )
-        print(f"{title:42} {own:5.2f} s {rounds[-1][0][1]:4.0f} MB   {compared}", flush=True)
+def through_python(function, argument):
+    """A program that calls the Python interface, and fails unless it gets a record."""
+    return [PYTHON, "-c", f"import crashtriage; assert crashtriage.{function}({argument!r})"]
 
 
 def run(bench):
-    gdb = ["gdb", "-nx", "-batch", "-ex", "run", "-ex", "bt", "--args", *CRASHER]
-    bench.row(
-        "run, to the report", [OURS, "run", "--report", "issue.md", "--", *CRASHER], {"gdb": gdb, "alone": CRASHER}
-    )
-    bench.row("run --live", [OURS, "run", "--live", "--", *CRASHER], {"gdb": gdb})
+    peers = {
+        "gdb": [*GDB, "-ex", "run", "-ex", "bt", "--args", *CRASHER],
+        "alone": CRASHER,
+        "crashtriage.run()": through_python("run", CRASHER),
+        "run --live": [OURS, "run", "--live", "--", *CRASHER],
+    }
+    bench.row("run, to the report", [OURS, "run", "--report", "issue.md", "--", *CRASHER], peers)
 
 
 def healthy(bench):
@@ -86,25 +78,47 @@ def cores(bench):
         script = bench.folder / f"model{number}.py"
         script.write_text(source.replace("activated + bias", f"activated {'+-*/'[number % 4]} bias"))
         bench.once([OURS, "run", "--core", folder / str(number), "--", PYTHON, script])
-    one, pystack = folder / "0", [str(Path(PYTHON).with_name("pystack")), "core", "--native-all"]
-    bench.row(
-        "one libtorch core",
-        [OURS, "analyze", one],
-        {"gdb": ["gdb", "-nx", "-batch", "-ex", "bt", PYTHON, one], "pystack": [*pystack, one]},
-    )
-    in_pairs = ["sh", "-c", 'ls cores/* | xargs -n1 -P2 "$@"', "sh", *pystack]
+    one = folder / "0"
+    peers = {
+        "gdb": [*GDB, "-ex", "bt", PYTHON, one],
+        "pystack": [*PYSTACK, one],
+        "crashtriage.analyze()": through_python("analyze", str(one)),
+    }
+    bench.row("one libtorch core", [OURS, "analyze", one], peers)
+    in_pairs = ["sh", "-c", 'ls cores/* | xargs -n1 -P2 "$@"', "sh", *PYSTACK]
     bench.row("20 cores, 2 jobs", [OURS, "analyze", "--jobs", "2", folder], {"pystack": in_pairs})
     shutil.rmtree(folder)
 
 
-def pastes(bench):
-    (folder := bench.folder / "pastes").mkdir()
-    texts = [path.read_text() for path in sorted((FIXTURES / "pastes").glob("*.txt")) if "#1 " in path.read_text()]
-    for number in range(1000):
-        moved = re.sub(r"0x00007f[0-9a-f]{4}", f"0x00007f{number:04x}", texts[number % len(texts)])
+def threads(bench):
+    program, core = bench.folder / "threads", bench.folder / "threads.core"
+    subprocess.run(["cc", "-g", "-pthread", "-o", program, "-x", "c", "-"], input=_THREADS_IN_C, text=True, check=True)
+    for language, command in (("C", [program]), ("Python", [PYTHON, "-c", _THREADS_IN_PYTHON])):
+        bench.once([OURS, "run", "--core", core, "--", *command])
+        gdb = [*GDB, "-ex", "thread apply all bt", command[0], core]
+        bench.row(f"a core of {language} with 500 threads", [OURS, "analyze", core], {"gdb": gdb})
+        core.unlink()
+
+
+def write_pastes(folder, count):
+    """The fixtures' stacks, each copy with other addresses."""
+    folder.mkdir()
+    texts = [path.read_text() for path in sorted((FIXTURES / "pastes").glob("*.txt"))]
+    stacks = [text for text in texts if "#1 " in text]
+    for number in range(count):
+        moved = re.sub(r"0x00007f[0-9a-f]{4}", f"0x00007f{number:04x}", stacks[number % len(stacks)])
         (folder / f"{number}.txt").write_text(f"run {number}\n{moved}")
-    peers = {"ClusterFuzz": [*CLUSTERFUZZ, *folder.iterdir()]} if CLUSTERFUZZ[0] else {}
-    bench.row("1,000 pasted traces", [OURS, "analyze", folder], peers)
+
+
+def pastes(bench, folder):
+    if folder is None:
+        folder = bench.folder / "pastes"
+        write_pastes(folder, 1000)
+    files = sorted(path for path in folder.resolve().rglob("*") if path.is_file())
+    peers = {"crashtriage.analyze()": through_python("analyze", str(folder.resolve()))}
+    if CLUSTERFUZZ[0]:
+        peers["ClusterFuzz"] = [*CLUSTERFUZZ, *files]
+    bench.row(f"{len(files):,} pasted traces", [OURS, "analyze", folder.resolve()], peers)
 
 
 def log(bench, megabytes=300):
@@ -112,24 +126,19 @@ def log(bench, megabytes=300):
     with (bench.folder / "big.log").open("wb") as file:
         file.writelines(healthy_build for _ in range((megabytes << 20) // len(healthy_build)))
         file.write((FIXTURES / "logs/torchscript-segfault.log").read_bytes())
-    bench.row(
-        f"a {megabytes} MB log",
-        [OURS, "analyze", "big.log"],
-        {"a bare loop": [PYTHON, "-c", "for line in open('big.log'): pass"]},
-    )
+    peers = {
+        "a bare loop": [PYTHON, "-c", "for line in open('big.log'): pass"],
+        "crashtriage.analyze()": through_python("analyze", "big.log"),
+    }
+    bench.row(f"a {megabytes} MB log", [OURS, "analyze", "big.log"], peers)
     (bench.folder / "big.log").unlink()
 
 
 def store(bench):
     bench.row("--help", [OURS, "--help"], {})
     for bugs in (2000, 100_000):
-        bench.once(
-            [
-                PYTHON,
-                "-c",
-                f"import sys; sys.path.insert(0, {str(ROOT)!r}); from benchmarks.speed import fill; fill({bugs})",
-            ]
-        )
+        script = f"import sys; sys.path.insert(0, {str(ROOT)!r}); from benchmarks.speed import fill; fill({bugs})"
+        bench.once([PYTHON, "-c", script])
         for command in ("list", "show"):
             bench.row(f"{command}, 100,000 crashes of {bugs:,} bugs", [OURS, command], {}, forget=())
     bench.row("list, rebuilding the index", [OURS, "list"], {}, forget=["cache"])
@@ -137,6 +146,7 @@ def store(bench):
 
 def fill(bugs):
     from crashtriage.model.crash import Crash, Frame
+    from crashtriage.model.enums import Kind
     from crashtriage.pipeline import sign_and_store
     from crashtriage.store.store import Store
 
@@ -147,17 +157,18 @@ def fill(bugs):
             *(f"torch::jit::step{number % bugs % size}()" for size in (7, 11, 13, 17)),
         ]
         frames = [Frame(name, "libtorch_cpu.so", chooser.getrandbits(47)) for name in names]
-        sign_and_store(
-            crashes, Crash("crash", id=f"{chooser.getrandbits(64):016x}", source="-", signal="SIGSEGV", frames=frames)
-        )
+        crash = Crash(Kind.CRASH, id=f"{chooser.getrandbits(64):016x}", source="-", signal="SIGSEGV", frames=frames)
+        sign_and_store(crashes, crash)
 
 
 def main():
-    rows = {row.__name__: row for row in (run, healthy, cores, pastes, log, store)}
+    rows = {row.__name__: row for row in (run, healthy, cores, threads, pastes, log, store)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rows", nargs="*", metavar="ROW", help=", ".join(rows))
     parser.add_argument("--runs", type=int, default=5)
+    parser.add_argument("--traces", type=Path, metavar="FOLDER", help="real traces, in place of the fixtures' copies")
     arguments = parser.parse_args()
+    rows["pastes"] = partial(pastes, folder=arguments.traces)
     compileall.compile_dir(ROOT / "crashtriage", quiet=1)  # as installing a wheel does
     with tempfile.TemporaryDirectory() as folder:
         for name in arguments.rows or rows:
