@@ -162,10 +162,12 @@ class Analysis:
         self._jobs = jobs or min(len(os.sched_getaffinity(0)), _MOST_JOBS)
 
     def results(self) -> Generator[InputResult, None, None]:
+        from crashtriage.diagnosis.rules import shipped_rule_files
         from crashtriage.intake.pool import analyse_all
         from crashtriage.intake.single import with_halves_joined
 
-        with closing(analyse_all(self.files, self._options, self.store, self._jobs)) as results:
+        results = analyse_all(self.files, self._options, self.store, self._jobs, meanwhile=shipped_rule_files)
+        with closing(results):
             waiting: list[InputResult] = []
             for path, result in with_halves_joined(results, self.store):
                 for signed in result.crashes:

@@ -3,7 +3,7 @@
 import multiprocessing
 import signal
 from collections import deque
-from collections.abc import Container, Generator
+from collections.abc import Callable, Container, Generator
 from contextlib import closing, suppress
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
@@ -33,9 +33,9 @@ def _serve(
 
 
 def analyse_all(
-    paths: list[str], options: CoreOptions, store: Store, jobs: int
+    paths: list[str], options: CoreOptions, store: Store, jobs: int, meanwhile: Callable[[], object]
 ) -> Generator[tuple[str, Result], None, None]:
-    """In the order given."""
+    """In the order given. `meanwhile` is called while the workers read their first inputs."""
     tasks = deque(range(len(paths)))
     busy: dict[Connection, int] = {}
     finished: dict[int, bytes] = {}
@@ -55,6 +55,7 @@ def analyse_all(
     try:
         for _ in range(jobs):
             assign(None)
+        meanwhile()
         for wanted, path in enumerate(paths):
             while wanted not in finished:
                 for connection in [ready for ready in wait(list(busy)) if isinstance(ready, Connection)]:

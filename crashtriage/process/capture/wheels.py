@@ -21,7 +21,11 @@ class Wheel(NamedTuple):
 def installed_wheel(module: LoadedModule) -> Wheel | None:
     if module.image is None or module.image.path is None:
         return None
-    library = Path(module.image.path)
+    return _wheel_with(Path(module.image.path))
+
+
+@lru_cache(maxsize=256)
+def _wheel_with(library: Path) -> Wheel | None:
     for folder in library.parents[:_DEEPEST_LIBRARY]:
         listed = library.relative_to(folder).as_posix()
         # The package's own name is the likeliest, and a big environment has hundreds of records.

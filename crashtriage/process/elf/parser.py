@@ -8,7 +8,7 @@ A file may be cut or damaged anywhere, so each list ends where it stops making s
 import io
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
@@ -27,6 +27,7 @@ _CLASS_64, _LITTLE_ENDIAN = 2, 1
 _SEGMENT_SIZE, _SECTION_SIZE, _DYNAMIC_SIZE = 56, 64, 16
 _COUNT_IS_ELSEWHERE = 0xFFFF
 _LONGEST_SECTION_NAME = 64
+_REMEMBERED = 2048  # a library's headers are read both from memory and from its file, and again for each core
 
 
 class NotElf(ValueError):
@@ -80,6 +81,26 @@ def _parse_errors() -> tuple[type[Exception], ...]:
     return ELFError, ConstructError, OverflowError, UnicodeError
 
 
+def _rows(row: Any, data: bytes) -> Iterator[Any]:
+    table = io.BytesIO(data)
+    with suppress(*_parse_errors()):
+        while table.tell() < len(data):
+            yield row.parse_stream(table)
+
+
+@lru_cache(maxsize=_REMEMBERED)
+def _header_in(structures: "ELFStructs", data: bytes) -> Any:
+    return structures.Elf_Ehdr.parse(data)
+
+
+def _segments_in(structures: "ELFStructs", data: bytes) -> list[Segment]:
+    rows = _rows(structures.Elf_Phdr, data)
+    return [Segment(row.p_type, row.p_flags, row.p_offset, row.p_vaddr, row.p_filesz, row.p_memsz) for row in rows]
+
+
+_remembered_segments_in = lru_cache(maxsize=_REMEMBERED)(_segments_in)
+
+
 class ElfFile:
     def __init__(self, read: Read) -> None:
         self._read = read
@@ -88,7 +109,7 @@ class ElfFile:
             raise NotElf
         little_endian, wide = start[_BYTE_ORDER_AT] == _LITTLE_ENDIAN, start[_CLASS_AT] == _CLASS_64
         try:
-            self._header = _structures(little_endian, wide, False).Elf_Ehdr.parse(start)
+            self._header = _header_in(_structures(little_endian, wide, False), start)
         except _parse_errors() as error:
             raise NotElf from error
         self.is_core: bool = self._header.e_type == "ET_CORE"
@@ -96,23 +117,20 @@ class ElfFile:
         self.is_supported = little_endian and wide
         self._structures = _structures(little_endian, wide, self.is_core)
 
-    def _table(self, row: Any, offset: int, size: int) -> Iterator[Any]:
-        table = io.BytesIO(self._read(offset, size))
-        with suppress(*_parse_errors()):
-            while table.tell() < size:
-                yield row.parse_stream(table)
-
     @cached_property
     def _section_headers(self) -> list[Any]:
-        return list(self._table(self._structures.Elf_Shdr, self._header.e_shoff, self._header.e_shnum * _SECTION_SIZE))
+        table = self._read(self._header.e_shoff, self._header.e_shnum * _SECTION_SIZE)
+        return list(_rows(self._structures.Elf_Shdr, table))
 
     @cached_property
     def segments(self) -> list[Segment]:
         count = self._header.e_phnum
         if count == _COUNT_IS_ELSEWHERE and self._section_headers:
             count = self._section_headers[0].sh_info
-        rows = self._table(self._structures.Elf_Phdr, self._header.e_phoff, count * _SEGMENT_SIZE)
-        return [Segment(row.p_type, row.p_flags, row.p_offset, row.p_vaddr, row.p_filesz, row.p_memsz) for row in rows]
+        table = self._read(self._header.e_phoff, count * _SEGMENT_SIZE)
+        if len(table) > elf.PAGE:  # a core's, which will not come again
+            return _segments_in(self._structures, table)
+        return _remembered_segments_in(self._structures, table)
 
     @cached_property
     def loads(self) -> list[Segment]:

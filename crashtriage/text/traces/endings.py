@@ -30,6 +30,11 @@ _PROSE = lazy(
     r"|aborted(?= \(core))|signal (11|6)\b",
     re.IGNORECASE,
 )
+# Looking for these first is ten times quicker than the pattern, and most texts have none.
+_PROSE_HINTS = (
+    "seg", "sigabrt", "sigbus", "sigill", "sigfpe", "illegal instruction", "bus error", "aborted", "signal 11",
+    "signal 6",
+)  # fmt: skip
 _ABORTS = lazy(r"(?:_*GI)?_*(?:abort|assert_fail)(?:\(\)|@.*)?")
 _LINE_REACH, _PROSE_REACH, _ABORT_REACH = 400, 100_000, 10
 
@@ -90,15 +95,20 @@ def add_signal_from_frames(crash: Crash) -> None:
 
 def signal_in_prose(text: str) -> str | None:
     """What the reporter says happened. It counts only beside machine-printed evidence."""
-    match = _PROSE.search(text[:_PROSE_REACH]) or _PROSE.search(text[-_PROSE_REACH:])
+    if len(text) > 2 * _PROSE_REACH:
+        text = f"{text[:_PROSE_REACH]}\n{text[-_PROSE_REACH:]}"
+    lowered = text.lower()
+    if not any(hint in lowered for hint in _PROSE_HINTS):
+        return None
+    match = _PROSE.search(text)
     return signal_named(re.sub("(?i)seg[ -]?fault", "segfault", match[1] or match[2])) if match else None
 
 
 PARSER = Parser(
     (
         "egmentation", "Abort", "abort", "Bus error", "bus error", "llegal ", "point exception", "Killed", " killed",
-        "core dumped", "signal", "Signal", "exitcode", "exit code", "exit status", "with code", "return code",
-        "returncode", "Exit Code", "\nSIG", " at pc=",
+        "core dumped", "signal ", "signal:", "Signal ", "Signal:", "<Signals.", "exitcode", "exit code", "exit status",
+        "with code", "return code", "returncode", "Exit Code", "\nSIG", " at pc=",
         "Trace/", "trace trap", "段错误", "已放弃", "Speicherzugriffsfehler",
     ),
     _parse,

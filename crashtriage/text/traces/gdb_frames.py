@@ -9,7 +9,7 @@ from crashtriage.text.traces.passage import frame, located
 FRAME_START = lazy(r"\s*#(\d{1,7})\s+(?=0x[0-9a-f]+(?: in\b| ?$)|<signal|[\w?(<~*])(?!0x\w+ +(?!in\b)\S|pc \w)")
 _ADDRESS = lazy(r"(?:(0x[0-9a-f]+)(?: in\b|$))? *")
 _ARGUMENTS = lazy(r"(?:^| |(?<=>>>))\((?:[\w.$#]{1,200}(?:@entry)?=|(?:\.\.\.)?\)(?:$| (?:at|from) ))")
-_LOCATION = lazy(r"(?:^|\) )(at|from) ((?:[^ ]| (?!at |from ))+)$")
+_LOCATION = lazy(r"(?:^|\) )(at|from) ([^ ]*(?: (?!at |from )[^ ]*)*)$")
 _SOURCE = lazy(r".+:\d+")
 _LIBRARY = lazy(r"\.(so|dylib|dll)\b|^\S*/\S+$")
 _ENDS_FRAME = lazy(r"\s*(?:$|\(|No (?:symbol|locals)|Thread \d|\[(?:Cur|Swi|New|Thr)|Backtrace stopped|\d+\s+\S)")
@@ -20,7 +20,8 @@ def read_frame(lines: list[str], index: int, text: str) -> tuple[Frame | None, i
     """`text` is its first line, less the number. Also gives the index of the line after it."""
     text = text.replace(")  from ", ") from ").replace(")  at ", ") at ")
     end, best, best_end = index + 1, text, index + 1
-    while not _location(text) and end < min(len(lines), index + _MOST_LINES):
+    location = _location(text)
+    while not location and end < min(len(lines), index + _MOST_LINES):
         following = lines[end].strip()
         complete = text.endswith(")") and text.count("(") <= text.count(")") and _ARGUMENTS.search(text)
         if complete and not following.startswith(("at ", "from ")) and following not in ("at", "from"):
@@ -30,11 +31,12 @@ def read_frame(lines: list[str], index: int, text: str) -> tuple[Frame | None, i
         ):
             break
         text, end = f"{text} {following}", end + 1
+        location = _location(text)
         if _ARGUMENTS.search(text) and not _ARGUMENTS.search(best):
             best, best_end = text, end
-    if _location(text):
+    if location:
         best, best_end = text, end
-    return _parse(best), best_end
+    return _parse(best, location), best_end
 
 
 def _location(text: str) -> re.Match[str] | None:
@@ -43,12 +45,12 @@ def _location(text: str) -> re.Match[str] | None:
     return match if match and (_SOURCE.fullmatch(match[2]) or _LIBRARY.search(match[2][-300:])) else None
 
 
-def _parse(text: str) -> Frame | None:
+def _parse(text: str, location: re.Match[str] | None) -> Frame | None:
     if SIGNAL_FRAME in text[:60]:
         return Frame(SIGNAL_FRAME)
     address = _ADDRESS.match(text)
     rest = text[address.end() :] if address else text
-    arguments, location = _ARGUMENTS.search(rest), _location(text)
+    arguments = _ARGUMENTS.search(rest)
     hex_address = address[1] if address else None
     if not arguments and not hex_address:
         return None

@@ -34,7 +34,9 @@ def _parse_caught(lines: list[str], start: int) -> Passage | None:
 
 
 def _parse_ucx(lines: list[str], start: int) -> Passage | None:
-    rows = numbered_run(lines, start, _UCX_FRAME) if _UCX_FRAME.match(lines[start]) else []
+    if not _UCX_FRAME.match(lines[start]):
+        return None
+    rows = numbered_run(lines, start, _UCX_FRAME)
     frames: list[Frame] = []
     for _, match in rows:
         place = match[4].rpartition(":")[0]
