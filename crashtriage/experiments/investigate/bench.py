@@ -62,12 +62,17 @@ class Bench:
             return self.launch.timeout
         return max(_LIMIT_FACTOR * self._slowest, _SHORTEST_LIMIT) if self._slowest else float("inf")
 
-    def run(self, change: Change) -> Result:
-        if self.is_interrupted:
-            raise KeyboardInterrupt
+    def time_left(self) -> float:
+        """Raises OutOfTime if there is none."""
         left = self.deadline - time.monotonic()
         if left <= 0:
             raise OutOfTime
+        return left
+
+    def run(self, change: Change) -> Result:
+        if self.is_interrupted:
+            raise KeyboardInterrupt
+        left = self.time_left()
         self.runs += 1
         print(f"crashtriage: run {self.runs}, {one_line(plain(change.words))}: ", end="", file=sys.stderr, flush=True)
         ending = "stopped"

@@ -52,6 +52,11 @@ class _Session:
                 bench.is_interrupted = True
             except OutOfTime:
                 note = f"The budget was spent after {counted(bench.runs, 'run')}. A higher --budget may tell more."
+            except Exception as error:
+                if bench.first is None:
+                    raise
+                _log.debug("the investigation failed", exc_info=True)
+                note = f"The investigation could not be finished: {error!r}"
         if bench.is_interrupted:
             note = f"The investigation was interrupted after {counted(bench.runs, 'run')}."
         with _handling(signal.SIG_IGN):  # a second Ctrl-C must not lose the record
@@ -76,12 +81,23 @@ class _Session:
         waiting = [inquiry for module in runtime_modules("experiments") for inquiry in module.INQUIRIES]
         while lab.crash.finding is None and (inquiry := _most_telling(waiting, lab)):
             was_flaky = lab.is_flaky
-            _pursue(inquiry, lab)
+            self._pursue(inquiry, lab)
             # A search that found the failure flaky took single passes at their word, so it gets another turn.
             if lab.is_flaky == was_flaky or not inquiry.is_a_search:
                 waiting.remove(inquiry)
         if lab.crash.finding is None and lab.has_unexplained_pass:
             lab.repeat_unchanged(RUNS_IF_IN_DOUBT)
+
+    def _pursue(self, inquiry: Inquiry, lab: Laboratory) -> None:
+        _log.debug("pursuing %s.%s", inquiry.pursue.__module__, inquiry.pursue.__name__)
+        try:
+            inquiry.pursue(lab)
+        except OutOfTime:
+            raise
+        except Exception as error:  # one inquiry must not cost the others, or the record
+            _log.debug("an inquiry failed", exc_info=True)
+            lab.crash.notes.append(f"An experiment could not be finished: {error!r}")
+            self._bench.time_left()  # the end of the budget may be why
 
     def _wait_for_a_failure(self) -> None:
         while (result := self._bench.run(UNCHANGED)).passed:
@@ -99,17 +115,6 @@ class _Session:
 def _most_telling(inquiries: list[Inquiry], lab: Laboratory) -> Inquiry | None:
     ranks = {inquiry: rank for inquiry in inquiries if (rank := inquiry.rank(lab)) is not None}
     return min(ranks, key=ranks.__getitem__, default=None)
-
-
-def _pursue(inquiry: Inquiry, lab: Laboratory) -> None:
-    _log.debug("pursuing %s.%s", inquiry.pursue.__module__, inquiry.pursue.__name__)
-    try:
-        inquiry.pursue(lab)
-    except OutOfTime:
-        raise
-    except Exception as error:  # one inquiry must not cost the others, or the record
-        _log.debug("an inquiry failed", exc_info=True)
-        lab.crash.notes.append(f"An experiment could not be finished: {error!r}")
 
 
 @contextmanager
