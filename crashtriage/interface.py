@@ -25,7 +25,11 @@ __all__ = ["Record", "Records", "UserError", "analyze", "run"]
 PathName = str | os.PathLike[str]
 MOST_COMPARED_INPUTS = 5
 _MOST_JOBS = 8
-_NEEDED_FOR_A_REPORT = ("crashtriage.pipeline", "crashtriage.privacy.secrets")
+_NEEDED_FOR_A_REPORT = (
+    "crashtriage.pipeline",
+    "crashtriage.privacy.secrets",
+    "crashtriage.diagnosis.rules:shipped_rule_files",
+)
 _log = logging.getLogger(__name__)
 
 
@@ -112,7 +116,7 @@ def run_and_store(launch: Launch, verbose_compile: bool = False, gpu: bool = Fal
         crashes.append(sign_and_store(Store(), crash))
 
     launch.on_crash = store
-    launch.preload += _NEEDED_FOR_A_REPORT
+    launch.preload = (*_NEEDED_FOR_A_REPORT, *launch.preload)
     if verbose_compile:
         from crashtriage.process.launch.verbose import verbose_command, verbose_variables
 

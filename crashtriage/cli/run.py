@@ -66,7 +66,9 @@ def run(
         raise UserError("--prompt needs a terminal. Use --core FILE, and then: crashtriage debug FILE")
     launch = Launch(command, timeout, live or prompt, prompt, not no_trace, core, stand_in=True)
     prepare_outputs(launch, report, json_file)
-    launch.preload = ("crashtriage.report.markdown" if report else "crashtriage.report.terminal",)
+    launch.preload = ("crashtriage.report.terminal",)
+    if report:
+        launch.preload += ("crashtriage.report.markdown", "crashtriage.report.markdown:compile_shared_parts")
     finished = run_and_store(launch, verbose_compile, gpu)
     try:
         if finished.crashes:

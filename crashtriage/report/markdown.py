@@ -1,6 +1,7 @@
 """Issue text: anonymised, and short enough for GitHub."""
 
 import re
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import urlencode
@@ -63,7 +64,8 @@ _BUDGETS = (
 )
 
 
-def _environment(folder: Path | None = None) -> jinja2.Environment:
+@cache
+def _environment(folder: Path | None) -> jinja2.Environment:
     forms = jinja2.DictLoader({f"{name}.md.j2": path.read_text("utf-8") for name, path in _FORMS.items()})
     files = jinja2.FileSystemLoader([folder, _SHARED_TEMPLATES] if folder else _SHARED_TEMPLATES)
     environment = SandboxedEnvironment(
@@ -74,6 +76,11 @@ def _environment(folder: Path | None = None) -> jinja2.Environment:
     )
     environment.filters |= {"code": code, "fence": fence, "plain": plain, "cell": cell}
     return environment
+
+
+def compile_shared_parts() -> None:
+    """This takes longer than writing an issue, so `run` has it done while the program runs."""
+    _environment(None).get_template("parts.md.j2")
 
 
 def _tracker_links(tracker: Tracker, signature: str | None, title: str) -> str:
@@ -180,7 +187,7 @@ def _tidied(text: str) -> str:
 
 
 def digest(overview: Overview) -> str:
-    page = _environment().get_template("digest.md.j2")
+    page = _environment(None).get_template("digest.md.j2")
     bugs = [anonymised(bug) for bug in overview.bugs[:_MOST_IN_DIGEST]]
     entries = [(bug, narrate(bug.example)) for bug in bugs]
     while True:

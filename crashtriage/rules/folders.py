@@ -22,8 +22,11 @@ def runtime_files(name: str) -> list[Path]:
     return [RUNTIMES / folder / name for folder, names in _contents().items() if name in names]
 
 
+def runtime_module_names(name: str) -> list[str]:
+    return [f"crashtriage.runtimes.{path.parent.name}.{name}" for path in runtime_files(f"{name}.py")]
+
+
 @lru_cache(maxsize=None)
 def runtime_modules(name: str) -> tuple[ModuleType, ...]:
     """Import the module of this name, such as `decoder`, from each runtime that has one."""
-    folders = [path.parent.name for path in runtime_files(f"{name}.py")]
-    return tuple(importlib.import_module(f"crashtriage.runtimes.{folder}.{name}") for folder in folders)
+    return tuple(map(importlib.import_module, runtime_module_names(name)))

@@ -28,7 +28,7 @@ class Launch:
     injected: dict[str, str] = field(default_factory=dict)  # added to the environment, and listed in reports
     notes: list[str] = field(default_factory=list)  # for every crash of this run
     on_crash: Callable[[Crash], None] = ignore_crash  # called at once, as the tree may run on for hours
-    preload: tuple[str, ...] = ()  # modules that `on_crash` will need
+    preload: tuple[str, ...] = ()  # what `on_crash` and the report will need, as a `Preloader` takes it
 
 
 @dataclass

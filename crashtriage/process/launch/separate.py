@@ -11,7 +11,9 @@ from crashtriage.common.errors import UserError
 from crashtriage.model.crash import Crash
 from crashtriage.process.launch.channel import Channel
 from crashtriage.process.launch.options import Launch, Outcome, ignore_crash
+from crashtriage.process.launch.preload import Preloader
 from crashtriage.process.launch.supervisor import supervise
+from crashtriage.process.launch.watcher import IDLE
 
 _START = f"import sys; sys.path[:] = sys.argv[2:]; from {__name__} import serve; serve(int(sys.argv[1]))"
 
@@ -35,6 +37,9 @@ def supervise_separately(launch: Launch) -> Outcome:
 
 
 def _collect(channel: Channel, launch: Launch) -> Outcome:
+    preloader = Preloader(launch.preload)
+    while preloader.steps and not channel.is_ready(IDLE):
+        preloader.take_a_turn()
     crashes = []
     while True:
         try:

@@ -3,7 +3,6 @@
 The supervisor is the program's parent. It has two more children: the pump copies the output, and the monitor traces.
 """
 
-import importlib
 import math
 import os
 import signal
@@ -16,13 +15,14 @@ from typing import TYPE_CHECKING
 
 from crashtriage.model.crash import Crash
 from crashtriage.model.enums import Origin
-from crashtriage.process.launch import procfs, ptrace, signals
+from crashtriage.process.launch import ptrace, signals
 from crashtriage.process.launch.child import Child
 from crashtriage.process.launch.monitor import Monitor
 from crashtriage.process.launch.options import TIMED_OUT, Launch, Outcome
 from crashtriage.process.launch.orphans import Orphans
 from crashtriage.process.launch.out_of_memory import out_of_memory_kills
 from crashtriage.process.launch.output import Output
+from crashtriage.process.launch.preload import Preloader
 from crashtriage.process.launch.ranks import RankProcess
 from crashtriage.process.launch.watcher import (
     IDLE,
@@ -33,12 +33,12 @@ from crashtriage.process.launch.watcher import (
     StoppedProcess,
     was_killed,
 )
+from crashtriage.rules.folders import runtime_module_names
 
 if TYPE_CHECKING:
     from crashtriage.process.debugger.unwinder import Unwinder
     from crashtriage.process.launch.recorder import Recorder
 
-# Imported one at a time on a processor that the program leaves idle, so that neither it nor a report waits for them.
 _NEEDED_AT_A_CRASH = (
     "numpy",
     "elftools.elf.structs",
@@ -47,8 +47,9 @@ _NEEDED_AT_A_CRASH = (
     "crashtriage.process.capture.evidence",
     "crashtriage.text.reader",
     "crashtriage.process.launch.recorder",
+    *runtime_module_names("decoder"),
+    *runtime_module_names("lines"),
 )
-_PRELOAD_AFTER = 0.15
 _OUTPUT_PATIENCE = 2.0
 _FAILED = 1 << 8  # the wait status of an exit with 1
 
@@ -147,15 +148,13 @@ class _Supervisor:
 
     def _wait(self) -> int | None:
         """The program's wait status, or None if it has to be ended."""
-        started = time.monotonic()
         if self._launch.timeout is not None:
-            self._deadline = started + self._launch.timeout
-        modules = [*_NEEDED_AT_A_CRASH, *self._launch.preload]
+            self._deadline = time.monotonic() + self._launch.timeout
+        preloader = Preloader([*_NEEDED_AT_A_CRASH, *self._launch.preload])
         while (status := self._poll_program()) is None:
             if time.monotonic() >= self._deadline or self._is_abandoned():
                 return None
-            if modules and time.monotonic() - started > _PRELOAD_AFTER and procfs.has_idle_processor():
-                importlib.import_module(modules.pop(0))
+            preloader.take_a_turn()
             for received in self._signals.wait(IDLE, self._monitor.channel):
                 self._monitor.relay(received)
             self._take_reports()
