@@ -31,15 +31,12 @@ def list_crashes(
             group.crashes = [
                 crash for crash in group.crashes if start <= crash.time < end and component in (None, crash.component)
             ]
-    rows = sorted(
-        rows_of(store, (group for group in groups if group.crashes)),
-        key=lambda row: row.history.last_seen or "",
-        reverse=True,
-    )
+    matching = [group for group in groups if group.crashes]
+    rows = rows_of(store, matching)
     say_all(store.problems)
     if as_json:
         print_json(map(row_as_json, rows))
-    elif rows:
+    elif matching:
         screen = Screen(sys.stdout)
         screen.show(table_lines(rows, screen.width))
     else:

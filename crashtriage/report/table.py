@@ -1,7 +1,7 @@
 """The rows of `list`. They need no record to be opened, so they stay quick in a large store."""
 
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from crashtriage.common.printable import one_line
@@ -19,7 +19,7 @@ class Row(NamedTuple):
     latest: Summary
     history: History
     versions: list[str]
-    sources: list[str]
+    crashes: list[Summary]
 
     @property
     def key(self) -> str:
@@ -32,13 +32,16 @@ class Row(NamedTuple):
         return "fixed" if self.history.fixed else ""
 
 
-def rows_of(store: Store, groups: Iterable[Group]) -> list[Row]:
-    rows = []
-    for group in groups:
+def rows_of(store: Store, groups: Iterable[Group]) -> Iterator[Row]:
+    """The latest first. They are made one at a time, as holding 100,000 costs more than printing them."""
+    for group in sorted(groups, key=_last_seen, reverse=True):
         lists = {crash.versions for crash in group.crashes if crash.versions}
         versions = sorted({version for listed in lists for version in listed.split(", ")})
-        rows.append(Row(group.latest, store.history(group), versions, latest_sources(group.crashes, _MOST_SOURCES)))
-    return rows
+        yield Row(group.latest, store.history(group), versions, group.crashes)
+
+
+def _last_seen(group: Group) -> str:
+    return max([crash.time for crash in group.crashes])
 
 
 def row_as_json(row: Row) -> dict[str, Any]:
@@ -50,12 +53,12 @@ def row_as_json(row: Row) -> dict[str, Any]:
         "signal": latest.signal,
         "component": latest.component,
         "versions": row.versions,
-        "sources": row.sources,
+        "sources": latest_sources(row.crashes, _MOST_SOURCES),
         **vars(history),
     }
 
 
-def table_lines(rows: list[Row], width: int) -> list[str]:
+def table_lines(rows: Iterable[Row], width: int) -> list[str]:
     """On a narrow terminal, a title goes under its row."""
     room = width - sum(_WIDTHS) - 2 * len(_WIDTHS)
     beside = not width or room >= _NARROWEST_TITLE
