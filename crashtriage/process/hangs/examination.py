@@ -1,9 +1,11 @@
 """Look at a running process tree, and then make one record of where it stands."""
 
 import logging
+import os
+import signal
 import time
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 
 from crashtriage.memory.python_threads import thread_name
@@ -36,7 +38,7 @@ class Examination(ExitStack):
         self._recorded: Step | None = None
 
     def look(self, pids: list[int], seconds: float) -> None:
-        """Parents come before their children. Only this step needs the processes to run."""
+        """Parents come before their children."""
         started = time.monotonic()
         chosen = sorted(pids, key=lambda pid: pid != pids[0] and procfs.state(pid) != "R")[:MOST_PROCESSES]
         if len(pids) > len(chosen):
@@ -77,9 +79,11 @@ class Examination(ExitStack):
         return b"".join(subject.capture(subject.threads[0]).unflushed for subject in self.subjects)
 
     def with_recorded_process(self, use: Callable[[ProcessState], None]) -> None:
-        """For a process that has been stopped since, so that its memory fits its registers."""
+        """This stops it for good, so that all its memory fits its registers."""
         if own := self._recorded:
-            use(own.subject.whole_picture().with_first(own.thread))
+            with suppress(ProcessLookupError, FileNotFoundError):
+                os.kill(own.subject.pid, signal.SIGSTOP)
+                use(own.subject.whole_picture().with_first(own.thread))
 
     def _hang(self, own: Step, chain: Chain, is_deadlock: bool) -> Hang:
         subject = own.subject

@@ -4,7 +4,6 @@ import logging
 import random
 import time
 from contextlib import ExitStack, suppress
-from dataclasses import replace
 
 from crashtriage.memory.protocols import Unreadable
 from crashtriage.model.crash import Crash, Thread
@@ -19,7 +18,7 @@ from crashtriage.process.hangs.sharing import keep_shared_frames
 from crashtriage.process.launch import procfs
 
 _log = logging.getLogger(__name__)
-_MOST_RETAKES = 4
+_MOST_RETAKES, _MOST_READINGS = 4, 8
 _SAMPLES, _FEWEST_SAMPLES, _SAMPLING_SECONDS, _MOST_SAMPLED_THREADS = 64, 16, 3.0, 3
 _LONGEST_GAP = 0.012  # between samples, and random, so that they do not keep step with the loop
 
@@ -121,11 +120,16 @@ class Subject:
     def capture(self, thread: int) -> Capture:
         """With this thread as the record's. If it runs, only the frames that all its samples share are left."""
         if thread not in self._captures:
-            capture = Capture(self.picture.with_first(thread), Crash(Kind.HANG))
-            self._captures[thread] = capture.run(self._unwinder, self.picture.python_stacks)
-            capture.crash.process = replace(capture.crash.process, directory=self.directory)
-            if len(self.samples.get(thread, ())) > 1:
+            is_sampled = len(self.samples.get(thread, ())) > 1
+            for _ in range(_MOST_READINGS if is_sampled else 1):
+                capture = Capture(self.picture.with_first(thread), Crash(Kind.HANG))
+                capture.run(self._unwinder, self.picture.python_stacks)
+                if not _lacks_model_line(capture.crash):
+                    break
+            capture.crash.process.directory = self.directory
+            if is_sampled:
                 self._keep_shared_frames(capture, self.samples[thread])
+            self._captures[thread] = capture
         return self._captures[thread]
 
     def _keep_shared_frames(self, capture: Capture, pictures: list[Picture]) -> None:
@@ -134,6 +138,13 @@ class Subject:
         except (GdbFailure, Unreadable) as error:
             _log.debug("the samples could not be compared", exc_info=True)
             capture.crash.notes.append(f"The stack is of one moment only, as the other samples failed: {error}")
+
+
+def _lacks_model_line(crash: Crash) -> bool:
+    """An interpreter runs on while it is read. It may be caught between two nodes, or at one that no line made."""
+    if crash.node:
+        return crash.node.source is None and not crash.node.suspected
+    return any("node is unreadable" in note for note in crash.notes)
 
 
 def sample_running_threads(subjects: list[Subject]) -> None:

@@ -145,10 +145,10 @@ def tree(root: int) -> list[int]:
     return found
 
 
-def kill_all(pids: list[int], number: int = signal.SIGKILL) -> None:
+def kill_all(pids: list[int]) -> None:
     for pid in pids:
         with suppress(ProcessLookupError, PermissionError):
-            os.kill(pid, number)
+            os.kill(pid, signal.SIGKILL)
 
 
 def parse_mapping(line: bytes) -> Mapping:

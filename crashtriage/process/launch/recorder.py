@@ -90,7 +90,6 @@ class Recorder:
                 self._hand_over(crash)
 
     def hung(self, list_processes: Callable[[], list[int]], read_output: Callable[[], bytes]) -> None:
-        """The processes are left stopped."""
         from crashtriage.process.hangs.examination import Examination
 
         self.settle_job(is_over=True)
@@ -99,7 +98,6 @@ class Recorder:
         with Examination(self._unwinder) as examination:
             if self._launch.trace:
                 examination.look(list_processes(), _WATCH_SECONDS)
-            procfs.kill_all(list_processes(), signal.SIGSTOP)
             if examination.subjects:
                 crash, unflushed = examination.record(), examination.unflushed_output()
             if self._launch.core:
