@@ -216,7 +216,8 @@ def _only_library(crash: Crash) -> str | None:
     """A thread pool's idle worker faults with nothing but plumbing on its stack."""
     modules = {frame.module for frame in crash.frames[:3]}
     is_fault = crash.signal in ("SIGSEGV", "SIGBUS") and not any(frame.handler for frame in crash.frames)
-    return modules.pop() if is_fault and len(modules) == 1 and len(crash.frames) >= 3 else None
+    is_pool = len(crash.frames) >= 3 or any("__kmp" in (frame.function or "") for frame in crash.frames[:1])
+    return modules.pop() if is_fault and len(modules) == 1 and is_pool else None
 
 
 def _blame(crash: Crash, own: list[RatedFrame], rated: list[RatedFrame]) -> Blame:

@@ -7,7 +7,7 @@ from crashtriage.model.crash import Crash
 from crashtriage.model.enums import Kind, Phase
 from crashtriage.rules.folders import runtime_modules
 from crashtriage.signature.components import find_component, find_phase
-from crashtriage.signature.evidence import NATIVE_FRAMES, Evidence, signature_id
+from crashtriage.signature.evidence import ASSERTION, NATIVE_FRAMES, Evidence, signature_id
 from crashtriage.signature.kernels import OPERATOR_PREFIX
 from crashtriage.signature.names import module_stem
 from crashtriage.signature.stack import StackReading, read_stack
@@ -132,17 +132,18 @@ def _signature(crash: Crash, evidence: Evidence, stack: StackReading) -> Signatu
     title = _shortened((evidence.lead or _lead(crash, stack)) + evidence.scheme.joint + evidence.title)
     if not evidence.tokens:
         return Signature(None, title)
-    family = _family(crash, stack) if evidence.family is None else evidence.family
+    family = _family(crash, stack, evidence) if evidence.family is None else evidence.family
     return Signature(signature_id(evidence, family), title)
 
 
-def _family(crash: Crash, stack: StackReading) -> str:
+def _family(crash: Crash, stack: StackReading, evidence: Evidence) -> str:
     """The signal is left out, since a bare backtrace has none. But a hang at the same place is another bug."""
     if crash.kind in _FAMILIES:
         return _FAMILIES[crash.kind]
     if stack.is_overflow:
         return _OVERFLOW
-    return _DELIBERATE if stack.is_deliberate else _FAULT
+    # A failed check has one id, whether or not its stack was printed.
+    return _DELIBERATE if stack.is_deliberate and evidence.scheme != ASSERTION else _FAULT
 
 
 def _shortened(title: str) -> str:

@@ -16,6 +16,7 @@ _WHO_ASSERTS = lazy(r": block: \[[\d,]+\], thread: \[[\d,]+\] Assertion `?(.*?)`
 _ASSERTION_SITE = lazy(r"(?:^|(?<=[\s\]]))((?:[A-Z]:)?[^\s:\]]+|<[\w .]+>):(\d{1,9})(?:: (.*)|$)")
 # Windows builds print no function, and Triton prints one of several placeholders.
 _NAMELESS = lazy(r"|unknown|<module>|_call_with_frames_removed|.*(?:operator ?\(\)|lambda).*")
+_ATENS_FILE = lazy(r"ATen[/\\]native[/\\]|[/\\]THC[/\\]")
 # These assert in a lambda, which has no name, but each file runs it in one kernel.
 _KERNEL_OF_FILE = {
     "IndexKernel.cu": "index_elementwise_kernel",
@@ -70,11 +71,12 @@ def _parse_assertion(lines: list[str], start: int) -> Passage | None:
 
 
 def _asserting_kernel(file: str, function: str, expression: str) -> str | None:
-    is_atens = "ATen/native/" in file.replace("\\", "/")
+    is_atens = _ATENS_FILE.search(file) is not None
     if _NAMELESS.fullmatch(function.partition(" [with ")[0]):
         kernel = _KERNEL_OF_FILE.get(os.path.basename(file.replace("\\", "/")))
         return ATEN + kernel if kernel and is_atens and "index out of bounds" in expression else None
-    return ATEN + function if is_atens and function.isidentifier() else kernel_name(function)
+    name = kernel_name(function)
+    return ATEN + name if name and is_atens and name.isidentifier() else name
 
 
 def _parse_late_error(lines: list[str], start: int) -> Passage | None:

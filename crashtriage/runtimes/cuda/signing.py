@@ -58,6 +58,6 @@ def _component(crash: Crash, gpu: GpuFault) -> Component:
     file = (gpu.source or "").rpartition(":")[0]
     if is_generated(file) or (crash.assertion and _INDUCTORS_CHECK.match(crash.assertion.text)):
         return Component.TORCH_INDUCTOR
-    if "ATen" in file:
+    if "ATen" in file or "/THC" in file:
         return Component.TORCH
     return component_of(gpu.kernel or "") or Component.CUDA

@@ -10,6 +10,10 @@ _SITE = lazy(r"(?:^|(?<= ))\S{0,400}?(\w{1,100}\.(?:cc|h|cpp|cu):\d{1,9}) (?=[^(
 _GCC_SIGNATURE = lazy(r"(?:[\w:<>,*&~ ]{0,300})?\w::[\w:<>,*&~ ]{1,300}\(")
 _MSVC_SIGNATURE = lazy(r"\S+::\S+(?: \(\))? ")
 _AFTER_SIGNATURE = lazy(r"(?:::<lambda\(.{0,300}?\)>)?(?: const)?(?: \[with .{1,1000}?\])? ")
+# DirectML: Impl.cpp(1856)\onnxruntime.DLL!7FFF12A2ABAA: (caller: 7FFF12A2A8B5) Exception(1) tid(59c) 80070057 ...
+_WINDOWS_SITE = lazy(
+    r"\S{0,400}?(\w{1,100}\.(?:cpp|h))\((\d{1,9})\)\S* (?:\(caller: \w+\) )?\w+\(\d+\) tid\(\w+\) (.*)"
+)
 # The machine that it happened on, and what is left of quotes round the message.
 _NOISE = lazy(r""" ; GPU=-?\d+ ; hostname=\S*|\\(?=['"])|(?:\\n|[\\"`])+$""")
 
@@ -22,6 +26,8 @@ def amend(crash: Crash, around: Surroundings) -> None:
 
 def _without_signatures(line: str) -> str:
     """The site moves to the end, since signatures differ between compilers and the words matter more."""
+    if by_directml := _WINDOWS_SITE.match(line):
+        return f"{by_directml[3].strip()} ({by_directml[1]}:{by_directml[2]})"
     sites = []
     while (site := _SITE.search(line)) and (end := _end_of_signature(line, site.end())):
         sites.append(site[1])

@@ -21,6 +21,8 @@ _SITES = (
     ),
     # ../rtSafe/safeRuntime.cpp (25) - Cuda Error in allocate: 2 (out of memory)
     lazy(r"(?P<file>[\w.]{1,100}) \((?P<line>\d{1,9})\) - \w+ Error in (?P<function>\S{1,200}): (?P<expression>.*)"),
+    # Error Code 2: Internal Error (Assertion n > 0 failed. In checkVolume at /_src/shapeContext.cpp:2923)
+    lazy(r"Error Code \d+: (?P<expression>.*) In (?P<function>\S{1,200}) at (?P<file>\S{1,400}):(?P<line>\d{1,9})\)$"),
 )
 _ASSERTED = lazy(r"\(Assertion (.{0,1000}?) failed\.")
 _STYLES = (
@@ -75,7 +77,9 @@ def message_in(line: str) -> str | None:
     if prefix:
         return line[prefix.end() :].removeprefix("[TRT]")
     phrase = _PHRASE.search(line)
-    if is_milder and "CUDA initialization failure" not in line:
+    if phrase and phrase[0].startswith("CUDA initialization failure"):  # some releases log it as a mere warning
+        return line[phrase.start() :]
+    if is_milder:
         return None
     prefix = _ANY_PREFIX.match(line)
     if prefix and (

@@ -1,17 +1,19 @@
 """TensorRT in text: its errors, the layers that its log names, and trtexec's banner."""
 
-from crashtriage.model.crash import Crash
+from crashtriage.model.crash import Crash, Node
 from crashtriage.model.enums import NodeRuntime
 from crashtriage.runtimes.tensorrt import errors, parser_errors
 from crashtriage.runtimes.tensorrt.banner import add_context
 from crashtriage.runtimes.tensorrt.named_layers import layer_in
 from crashtriage.runtimes.tensorrt.steps import STEP_READERS
 from crashtriage.text.hooks import Surroundings
+from crashtriage.text.patterns import lazy
 
 __all__ = ["LINE_PARSERS", "STACK_PARSERS", "STEP_READERS", "add_context", "amend"]
 
 STACK_PARSERS = parser_errors.PARSERS
 LINE_PARSERS = errors.PARSERS
+_PLUGIN = lazy(r"could not find plugin:? (\w+)")
 
 
 def amend(crash: Crash, around: Surroundings) -> None:
@@ -23,3 +25,5 @@ def amend(crash: Crash, around: Surroundings) -> None:
     is_another = layer and crash.node and crash.node.runtime == NodeRuntime.ONNX and layer.name != crash.node.name
     if crash.node is None or (is_another and layer and layer.kind != "layer" and "Unnamed" not in (layer.name or "")):
         crash.node = layer
+    if crash.node is None and "Plugin not found" in thrown.message and (plugin := _PLUGIN.search(around.text)):
+        crash.node = Node(plugin[1], runtime=NodeRuntime.ONNX)

@@ -17,12 +17,16 @@ from crashtriage.text.patterns import lazy
 from crashtriage.text.traces.passage import LONGEST_MESSAGE, Parser, Passage, Trust
 
 ERROR_TYPE = "ONNX parser error"
+UNKNOWN_OPERATOR = "node"
 _HEADING = lazy(r'While parsing node number \d+ \[(\w+)(?: -> "([^"]*)")?')
 _NODE_FIELD = lazy(r'(?:^|: )(name|op_type): "([^"]*)"$|^Node name: (.*)')  # an attribute's name is indented
 _SITE = lazy(r"([\w.]{1,100}):(\d{1,9}) In function (\w+):(.*)")
 _REASON = lazy(r"\s*\[\d\] (.+)")
 # What the parser's `get_error` gives: In node 5 with name: fold and operator: Col2Im (checkFallback): INVALID_NODE: ...
-_SUMMARY = lazy(r"In node -?\d+ (?:with name: (.{0,500}?) and operator: (\w*) )?\((\w+)\): [A-Z_]+: (.*)")
+_SUMMARY = lazy(
+    r"(?:In node -?\d+ (?:with name: (.{0,500}?) and operator: (\w*) )?|(?=\(\w+\): MODEL_DESERIALIZE))"
+    r"\((\w+)\): [A-Z_]+: (.*)"
+)
 _INVALID_NODE = lazy(r"Invalid Node - (.*)")
 _DUMP_REACH = 120
 
@@ -46,7 +50,7 @@ def _parse_block(lines: list[str], start: int) -> Passage | None:
 
 
 def _with_field(node: Node | None, key: str | None, value: str) -> Node:
-    node = node or Node("node", runtime=NodeRuntime.ONNX)
+    node = node or Node(UNKNOWN_OPERATOR, runtime=NodeRuntime.ONNX)
     if key == "op_type":
         node.kind = value
     else:
@@ -61,7 +65,7 @@ def _finish(lines: list[str], start: int, index: int, site: re.Match[str], node:
         return _passage(start, end, site[0], None, node) if node or "mporter" in site[1] else None
     if invalid := _INVALID_NODE.match(reason):
         # The real reason is on the next line.
-        node = node or Node("node", name=invalid[1], runtime=NodeRuntime.ONNX)
+        node = node or Node(UNKNOWN_OPERATOR, name=invalid[1], runtime=NodeRuntime.ONNX)
         detail = lines[end].strip() if end < len(lines) and not lines[end].startswith(("[E]", "[TRT]")) else ""
         message = f"{message_in(detail) or detail}\n{reason}".strip()
         return _passage(start, end + bool(detail), message, site_in(detail), node)
@@ -76,7 +80,8 @@ def _parse_summary(lines: list[str], start: int) -> Passage | None:
     node = Node(match[2], name=match[1] or None, runtime=NodeRuntime.ONNX) if match[2] else None
     if node is None and re.fullmatch(r"import(?!Fallback|Model|Input)[A-Z]\w+", match[3]):
         node = Node(match[3].removeprefix("import"), runtime=NodeRuntime.ONNX)
-    return _passage(start, start + 1, match[4], None, node)
+    failed = Assertion(match[4], match[4].removeprefix("Assertion failed: "), function=match[3])
+    return _passage(start, start + 1, match[4], failed if failed.expression != failed.text else None, node)
 
 
 def _passage(start: int, end: int, message: str, assertion: Assertion | None, node: Node | None) -> Passage:
@@ -89,5 +94,5 @@ def _passage(start: int, end: int, message: str, assertion: Assertion | None, no
 
 PARSERS = (
     Parser(("While parsing node number", "--- Begin node", "\nop_type: ", " In function "), _parse_block),
-    Parser(("In node ",), _parse_summary),
+    Parser(("In node ", "): MODEL_DESERIALIZE"), _parse_summary),
 )

@@ -3,13 +3,15 @@
 import re
 
 from crashtriage.model.crash import Crash, Frame
-from crashtriage.model.enums import Kind
+from crashtriage.model.enums import Kind, Phase
+from crashtriage.text.hooks import Surroundings
 from crashtriage.text.patterns import lazy
 from crashtriage.text.traces.glibc import SYMBOL_LINE, glibc_frame
 from crashtriage.text.traces.passage import Parser, Passage, Trust, frame, numbered_run, passage_of_rows
 
 # 2       0x7f6ce809746c tensorrt_llm::plugins::GPTAttentionPlugin::enqueue(void const*) + 908
 _FRAME = lazy(r"\s*(?P<number>\d{1,3}) +(0x[0-9a-f]{6,16}) ((?:(?!\(\) {2}|\(\) \S+:\d).)*)$")
+_IN_EXECUTOR = "[TensorRT-LLM][ERROR] Encountered an error in forward"
 _FAILED_CHECK = lazy(r"Assertion failed: |CUDA runtime error in ")
 
 
@@ -28,6 +30,12 @@ def _parse_stack(lines: list[str], start: int) -> Passage | None:
     if crash.frames[0].function is None and _FAILED_CHECK.search(lines[max(start - 1, 0)]):
         crash.frames[0].handler = True
     return passage_of_rows(start, rows, crash, Trust.THROW_SITE)
+
+
+def amend(crash: Crash, around: Surroundings) -> None:
+    """The executor's heading shows that the error struck while it served requests."""
+    if crash.exception and not crash.activity.phase and _IN_EXECUTOR in around.text:
+        crash.activity.phase = Phase.RUNTIME
 
 
 STACK_PARSERS = (Parser(("1  ", "1 0x"), _parse_stack),)

@@ -40,8 +40,17 @@ def amend(crash: Crash, around: Surroundings) -> None:
         crash.node = Node(refused[1].replace("::", "."), runtime=NodeRuntime.FX)
     if crash.exception and any(map(_OWN_BACKEND.search, around.lines_with("BackendCompilerFailed"))):
         crash.activity.component = crash.activity.component or Component.TORCH_TENSORRT
-    if crash.exception and not crash.activity.phase and any(map(_WHILE_CONVERTING.search, around.own[:1])):
+    if crash.exception and not crash.activity.phase and _was_converting(crash, around):
         crash.activity.phase = Phase.CONVERSION
+        crash.activity.component = crash.activity.component or Component.TORCH_TENSORRT
+
+
+def _was_converting(crash: Crash, around: Surroundings) -> bool:
+    if any(map(_WHILE_CONVERTING.search, around.own[:1])):
+        return True
+    in_a_converter = any("/torch_tensorrt/dynamo/conversion/" in frame.file for frame in crash.python_frames)
+    # Its interpreter adds the argument `_itensor_to_tensor_meta` to every node that it converts.
+    return "While executing %" in around.text and (in_a_converter or "_itensor_to_tensor_meta" in around.text)
 
 
 STEP_READERS = {"torch node": _read_node}

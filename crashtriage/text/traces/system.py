@@ -26,7 +26,10 @@ _KERNEL = lazy(
 _KERNEL_SIGNALS = {"trap invalid opcode": "SIGILL", "trap divide error": "SIGFPE"}
 _KERNEL_MODULE = lazy(r" in ([^\s\[]+)\[")
 _OUT_OF_MEMORY = lazy(r"[Oo]ut of memory: Kill(?:ed)? process (\d{1,10}) \(([^()]*)\)")
-_SCHEDULERS_KILL = lazy(r"Detected \d+ oom[-_]kill event|Reason: +OOMKilled")  # Slurm and Kubernetes
+# Slurm, Kubernetes and Ray.
+_SCHEDULERS_KILL = lazy(
+    r"Detected \d+ oom[-_]kill event|Reason: +OOMKilled|killed due to the node running low on memory"
+)
 _TOMBSTONE = lazy(r"\s*#(?P<number>\d{2,3}) pc ([0-9a-f]+) +(\S+)(?: \((?!BuildId|offset)(.*)\+\d+\))?")
 
 
@@ -74,6 +77,17 @@ def _parse_tombstone(lines: list[str], start: int) -> Passage | None:
 PARSERS = (
     Parser(("Stack trace of thread",), _parse_coredumpctl),
     Parser(("Signal: ",), _parse_coredump_signal),
-    Parser(("segfault at ", "general protection", " trap ", "ut of memory: Kill", " oom", "OOMKilled"), _parse_kernel),
+    Parser(
+        (
+            "segfault at ",
+            "general protection",
+            " trap ",
+            "ut of memory: Kill",
+            " oom",
+            "OOMKilled",
+            "running low on memory",
+        ),
+        _parse_kernel,
+    ),
     Parser((" pc 0",), _parse_tombstone),
 )

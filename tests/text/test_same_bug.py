@@ -1,0 +1,118 @@
+"""One bug in the words of several releases and wrappers, and bugs that only look alike. These texts are made up."""
+
+import pytest
+
+from tests.text.test_errors import id_of, only
+
+PROFILE = "Network has dynamic or shape inputs, but no optimization profile has been defined."
+PLUGIN = 'creator && "Plugin not found, are the plugin name, version, and namespace correct?"'
+CHECK = "[TensorRT-LLM][ERROR] Assertion failed: blocks.empty() (/src/cache.cpp:16)\n"
+DIRECTML = (
+    "Non-zero status code returned while running Resize node. Name:'r' Status Message: D:\\src\\Impl.cpp({})"
+    "\\onnxruntime.DLL!00007FFF12A2ABAA: (caller: 00007FFF12A2A8B5) Exception(1) tid({}) 80070057 Wrong parameter."
+)
+
+
+def coded(words, site="a.cpp::check::1", category="Internal Error"):
+    return f"[TRT] [E] 4: [{site}] Error Code 4: {category} ({words})"
+
+
+def uncoded(words, category="API Usage Error"):
+    return f"[TRT] [E] IBuilder::buildSerializedNetwork: Error Code 4: {category} ({words})"
+
+
+def parsed(operator, function, reason):
+    return f"While parsing node number 1 [{operator}]:\nERROR: importers.cpp:7 In function {function}:\n[8] {reason}"
+
+
+BUGS = {
+    "a sentence": [
+        f"[TensorRT] ERROR: {PROFILE}",
+        coded(PROFILE),
+        uncoded(PROFILE),
+        uncoded(f"{PROFILE} In validate at /_src/network.cpp:30"),
+    ],
+    "a check": [
+        coded("Assertion n > 0 failed. ", "shape.cpp::volume::2"),
+        uncoded("Assertion n > 0 failed. In volume at /_src/shape.cpp:9", "Internal Error"),
+    ],
+    "the same check elsewhere": [coded("Assertion n > 0 failed. ", "slice.cpp::stride::2")],
+    "few words": [coded("invalid argument", "copy.cpp::run::1", "Cuda Runtime")],
+    "few words elsewhere": [coded("invalid argument", "pool.cpp::run::1", "Cuda Runtime")],
+    "another version": [
+        coded("Serialization assertion safeVersionRead == safe failed.Version tag does not match. Note: 4"),
+        uncoded("Serialization assertion stdVersionRead == kVERSION failed.Version tag does not match."),
+    ],
+    "an old driver": [
+        "[TRT] [W] CUDA initialization failure with error: 35. Please check your CUDA installation",
+        "[TensorRT] ERROR: CUDA initialization failure with error 35.\nSegmentation fault (core dumped)",
+    ],
+    "no GPU": ["[TensorRT] ERROR: CUDA initialization failure with error 100."],
+    "a layer's weights": [
+        "[TRT] [E] 3: (Unnamed Layer* 2) [Convolution]:kernel weights has count 3 but 2 was expected",
+        "ERROR: conv_81: kernel weights has count 26 but 18 was expected",
+    ],
+    "a missing plugin": [
+        parsed("Fold", "importFallbackPluginImporter", f"Assertion failed: {PLUGIN}"),
+        parsed("Fold", "checkFallbackPluginImporter", PLUGIN),
+        "[TRT] [E] 3: getPluginCreator could not find plugin: Fold version: 1",
+    ],
+    "another missing plugin": [parsed("Warp", "checkFallbackPluginImporter", PLUGIN)],
+    "the parser's check": [
+        parsed("Pad", "importPad", "Assertion failed: inputs.at(1).is_weights()"),
+        "In node 3 (importPad): UNSUPPORTED_NODE: Assertion failed: inputs.at(1).is_weights()",
+    ],
+    "that check for another operator": [parsed("TopK", "importTopK", "Assertion failed: inputs.at(1).is_weights()")],
+    "a check with its stack": [
+        CHECK,
+        f"{CHECK}1  0x7f6ce803be0b tensorrt_llm::common::throwRuntimeError(int) + 82\n"
+        "2  0x7f6ce809746c tensorrt_llm::Cache::take() + 908",
+    ],
+    "a server's quotes": [
+        "| llm | 1 | UNAVAILABLE: Internal: the backend has no such key |",
+        "E0102 10:00:00.1 1 life.cc:6] \"failed to load 'llm' version 1: Internal: the backend has no such key\"",
+        "failed with error: version 1 is at UNAVAILABLE state: Internal: the backend has no such key;",
+    ],
+    "DirectML": [DIRECTML.format(18, "59c"), DIRECTML.format(23, "abc")],
+    "an index": [
+        f"{site}: block: [0,0,0], thread: [1,0,0] Assertion `srcIndex < srcSelectDimSize` failed."
+        for site in (
+            "/aten/src/THC/THCTensorIndex.cu:361: void indexSelectLargeIndex(long) [with T = float]",
+            "../aten/src/ATen/native/cuda/Indexing.cu:1289: indexSelectLargeIndex",
+        )
+    ],
+}
+
+
+@pytest.mark.parametrize("bug", BUGS)
+def test_one_bug_has_one_id(bug):
+    (found,) = set(map(id_of, BUGS[bug]))
+    assert found is not None
+
+
+def test_different_bugs_have_different_ids():
+    assert len({id_of(texts[0]) for texts in BUGS.values()}) == len(BUGS)
+
+
+def test_two_models_that_lack_workspace_stay_apart():
+    skipped = "[TRT] [W] Skipping tactic 0 due to insufficient memory on requested size of 12\n"
+    first, second = (
+        skipped + coded(f"Could not find any implementation for node {{ForeignNode[Add_1...Mul_{number}]}}.")
+        for number in (2, 90)
+    )
+    assert id_of(first) != id_of(second)
+
+
+def test_a_plugin_with_no_name_has_no_id():
+    assert id_of(f"In node 1 (importFallbackPluginImporter): UNSUPPORTED_NODE: Assertion failed: {PLUGIN}") is None
+
+
+@pytest.mark.parametrize(
+    ("caller", "is_late"), [("c10d::WorkNCCL::finishedGPUExecutionInternal", True), ("at::empty", False)]
+)
+def test_the_watchdogs_frames_without_their_message(caller, is_late):
+    crash = only(
+        "frame #0: c10::cuda::c10_cuda_check_implementation(int) + 0x18 (0x7fc966f2a718 in /libc10_cuda.so)\n"
+        f"frame #1: {caller}() + 0x56 (0x7fc91a84ae36 in /libtorch_cuda.so)\n"
+    )
+    assert (crash.gpu is not None) == is_late
