@@ -15,7 +15,7 @@ from crashtriage.report.phrases import fault_sentence, segment_summary, who, wor
 from crashtriage.report.screen import LABEL_WIDTH, Screen
 from crashtriage.report.stacks import short_stack
 from crashtriage.rules.runtime import listed_versions
-from crashtriage.signature.stackless import user_frame
+from crashtriage.signature.stackless import failure_text, user_frame
 
 Rows = Iterator[tuple[str, str | None]]  # a row with no text is left out
 _SCREEN_LINES, _MOST_STACK_LINES = 24, 6
@@ -46,7 +46,8 @@ def _failure(case: Case) -> Rows:
         for earlier in crash.earlier_errors[:1]:
             yield "Earlier", shortened(earlier, 200)
     for mismatch in relevant_mismatches(case)[:1]:
-        yield "Mismatch", shortened(mismatch, 200)
+        if mismatch not in failure_text(crash):
+            yield "Mismatch", shortened(mismatch, 200)
     yield "Memory", crash.out_of_memory
     for label, text in hangs.rows(case):
         yield label, plain(text)
