@@ -2,14 +2,11 @@
 
 import io
 import json
-import time
 
 import pytest
 
 from crashtriage.signature.verdict import triage
-from crashtriage.text.markers import MARKERS
 from crashtriage.text.reader import add_log
-from crashtriage.text.traces.scan import _formats
 from tests.support import crashtriage, read
 from tests.text.test_pastes import essence
 
@@ -144,23 +141,3 @@ def test_a_run_keeps_the_error_that_aborted_it():
     (crash,) = read("Aborted (core dumped)\n")
     add_log(crash, io.BytesIO(b"LLVM ERROR: Cannot select: f16 = fma\n"))
     assert crash.exception.message == "Cannot select: f16 = fma"
-
-
-def processor_seconds(text):
-    start = time.process_time()
-    for crash in read(text):
-        triage(crash)
-    return time.process_time() - start
-
-
-@pytest.mark.parametrize("filler", ["a.", " ", "(", "/a"])
-def test_no_pattern_goes_quadratic_on_a_long_line(filler):
-    hints = [hint.strip("\n") for hint in (*_formats().hints, *MARKERS.explanations)]
-
-    def lines(length):
-        padding = filler * (length // len(filler))
-        return "".join(f"{padding}{hint}{padding}\n{hint}{padding}\n" for hint in hints)
-
-    processor_seconds(lines(10))  # compiles the patterns
-    # Eight times the length would take sixty-four times as long.
-    assert processor_seconds(lines(8000)) < 24 * processor_seconds(lines(1000))

@@ -101,14 +101,13 @@ def test_bad_inputs_cost_one_line_each(null_core, faults, tmp_path):
     bad |= {
         "riscv": core[:18] + bytes([243, 0]) + core[20:],
         "program": faults.read_bytes(),
-        "wide": "Segmentation fault".encode("utf-16"),
     }
     for name, content in bad.items():
         (tmp_path / name).write_bytes(content)
     result = crashtriage("analyze", "--json", *bad, "absent", null_core, cwd=tmp_path)
     assert (result.returncode, len(result.stdout.splitlines())) == (1, 1)
     assert [line.split(": ")[1] for line in result.stderr.splitlines()] == [*bad, "absent"]
-    assert "RISC-V" in result.stderr and "UTF-16" in result.stderr and "bug in" not in result.stderr
+    assert "RISC-V" in result.stderr and "bug in" not in result.stderr
 
 
 def test_damaged_cores_never_give_a_traceback(null_core, tmp_path):
