@@ -12,12 +12,12 @@ from crashtriage.common.errors import UserError
 from crashtriage.model.crash import Crash
 from crashtriage.model.record import Record, Records
 from crashtriage.process.cores.options import CoreOptions
-from crashtriage.process.launch.options import Launch, Outcome
 
 # `run` starts the program first, and imports the rest only if it fails.
 if TYPE_CHECKING:
     from crashtriage.model.case import Case
     from crashtriage.model.overview import Overview
+    from crashtriage.process.launch.options import Launch, Outcome
     from crashtriage.store.records import SignedCrash, Summary
 
 __all__ = ["Record", "Records", "UserError", "analyze", "run"]
@@ -73,6 +73,8 @@ def run(
     gpu: bool = False,
 ) -> Records:
     """Run a program, and explain and store its crashes. The result's `status` is the program's."""
+    from crashtriage.process.launch.options import Launch
+
     if isinstance(argv, str) or not argv:
         raise UserError('give the command as a list of words, such as ["python", "export_model.py"].')
     launch = Launch([os.fspath(word) for word in argv], timeout, trace=trace, core=Path(core) if core else None)
@@ -90,7 +92,7 @@ def run(
 
 @dataclass
 class FinishedRun:
-    outcome: Outcome
+    outcome: "Outcome"
     crashes: list["SignedCrash"]
     problems: list[str]
 
@@ -104,7 +106,7 @@ class FinishedRun:
         return found
 
 
-def run_and_store(launch: Launch, verbose_compile: bool = False, gpu: bool = False) -> FinishedRun:
+def run_and_store(launch: "Launch", verbose_compile: bool = False, gpu: bool = False) -> FinishedRun:
     from crashtriage.process.launch.supervisor import run_program
 
     crashes: list[SignedCrash] = []

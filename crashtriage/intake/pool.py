@@ -1,6 +1,8 @@
 """Worker processes. A worker's death costs one input at most."""
 
+import gc
 import multiprocessing
+import os
 import signal
 from collections import deque
 from collections.abc import Callable, Container, Generator
@@ -23,6 +25,8 @@ def _serve(
     connection: Connection, parents_end: Connection, paths: list[str], options: CoreOptions, store: Store
 ) -> None:
     parents_end.close()
+    gc.freeze()  # a caller's objects may be millions, and looking at them would copy their pages
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # numpy would start a thread a processor
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends it, once, so that its clean-up is not cut short
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(EOFError, KeyboardInterrupt, ConnectionError), closing(Analyser(store)) as analyser:

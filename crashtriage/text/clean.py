@@ -14,6 +14,7 @@ from crashtriage.text.sift import LONGEST_LINE
 _ESCAPES = lazy(
     r"\x1b\][^\x07\x1b\n]{0,2000}(?:\x07|\x1b\\)|\x1b\(B|(?:\x1b|\^\[|␛|\ufffd|\\(?:x1b|033|u001b|e))\[[0-9;?]{0,40}[A-Za-z]"
 )
+_ESCAPE_MARKS = ("\x1b", "^[", "␛", "\ufffd", "\\x1b[", "\\033[", "\\u001b[", "\\e[")
 _BARE_COLOUR = lazy(r"\[(?:\d{1,2}(?:;\d{1,3}){0,4})m")
 _LOOKALIKES = {
     "\xa0": " ",
@@ -89,7 +90,7 @@ def _plain(text: str) -> str:
     if '{"log":' in text:
         text = "\n".join(map(_json_log, text.split("\n")))
     text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n").replace("\0", "")
-    if any(mark in text for mark in ("\x1b", "^[", "␛", "\ufffd", "\\")):
+    if any(mark in text for mark in _ESCAPE_MARKS):
         text = _ESCAPES.sub("", text)
     if "[0m" in text:
         text = _BARE_COLOUR.sub("", text)
@@ -127,11 +128,13 @@ def _unwrapped(lines: list[str]) -> list[str]:
         if sum(max(widths[max(index - 2, 0) : index + 3]) > width for index in full) > len(full) // 8:
             continue
         cuts = {index for index in full if _runs_on(lines[index], lines[index + 1])}
+        enough = len({lines[index] for index in cuts}) >= (2 if width == max(widths) else 4)
+        if not enough or len(cuts) < len(full) // 2:
+            continue
         # An editor wraps at words, so its lines also run on short of the width; the parsers rejoin those.
         short = [index for index, length in enumerate(widths[:-1]) if width - 20 < length < width]
         at_words = sum(lines[index + 1][:1] != " " and _runs_on(lines[index], lines[index + 1]) for index in short)
-        enough = len({lines[index] for index in cuts}) >= (2 if width == max(widths) else 4)
-        if enough and len(cuts) >= len(full) // 2 and len(cuts) > at_words:
+        if len(cuts) > at_words:
             passages = (line if index in cuts else line + "\n" for index, line in enumerate(lines))
             return [line[:LONGEST_LINE] for line in "".join(passages).split("\n")]
     return lines
