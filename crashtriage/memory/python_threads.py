@@ -8,7 +8,7 @@ from typing import Container, Iterator, Sequence
 from crashtriage.memory.protocols import Unreadable
 from crashtriage.memory.python_calls import Call, thread_ident
 from crashtriage.memory.python_objects import Flag, Heap, PyObject
-from crashtriage.memory.reader import is_pointer, valid
+from crashtriage.memory.reader import attempt, is_pointer, valid
 
 _LOCK_TYPES = ("_thread.lock", "_thread.RLock")
 _METHOD_TYPES = ("builtin_function_or_method", "builtin_method")
@@ -63,7 +63,8 @@ def is_entering(call: Call, lock: PyObject) -> bool:
 
 def _operands(call: Call) -> Iterator[PyObject]:
     """Those past the top of the stack may have been freed."""
-    for address in call.operands():
+    addresses: tuple[int, ...] = attempt(call.operands, ())
+    for address in addresses:
         with suppress(Unreadable):
             if is_pointer(address) and call.heap.reader.word(address):
                 yield call.heap.at(address)

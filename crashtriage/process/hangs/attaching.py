@@ -31,9 +31,11 @@ def attach_to(wanted: int, seconds: float = WATCH_SECONDS) -> Crash:
         _check_permission(pid)
         examination.look([member for member in procfs.tree(pid) if member not in ours], seconds)
         if not examination.subjects:
-            raise UserError(f"process {pid} ended before it could be examined, so it was not hung.")
+            ended = f"process {pid} ended before it could be examined, so it was not hung."
+            raise UserError(next(iter(examination.notes), ended))
         crash, unflushed = examination.record(), examination.unflushed_output()
     crash.id, crash.origin, crash.command = os.urandom(8).hex(), Origin.ATTACH, command
+    crash.notes += examination.notes
     if _is_healthy(crash):
         crash.kind = Kind.RUNNING
     add_this_machine(crash.environment)

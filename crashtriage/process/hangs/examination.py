@@ -4,13 +4,14 @@ import logging
 import os
 import signal
 import time
-from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 
 from crashtriage.memory.python_threads import thread_name
 from crashtriage.model.crash import Crash, Thread
 from crashtriage.model.hang import LOCKS, Awaited, Hang, HangKind, Wait
+from crashtriage.model.job import Job
 from crashtriage.process.capture.environment import model_files
 from crashtriage.process.debugger.unwinder import Unwinder
 from crashtriage.process.elf.process_state import ProcessState
@@ -30,10 +31,9 @@ MOST_PROCESSES = 32
 class Examination(ExitStack):
     def __init__(self, unwinder: Unwinder) -> None:
         super().__init__()
-        self.refusals: dict[int, OSError] = {}
         self.subjects: list[Subject] = []
         self._unwinder = unwinder
-        self._notes: list[str] = []
+        self.notes: list[str] = []
         self._seconds = 0.0
         self._recorded: Step | None = None
 
@@ -42,38 +42,48 @@ class Examination(ExitStack):
         started = time.monotonic()
         chosen = sorted(pids, key=lambda pid: pid != pids[0] and procfs.state(pid) != "R")[:MOST_PROCESSES]
         if len(pids) > len(chosen):
-            self._notes.append(f"Only {len(chosen)} of the {len(pids)} processes were examined.")
+            self.notes.append(f"Only {len(chosen)} of the {len(pids)} processes were examined.")
         for pid in filter(chosen.__contains__, pids):
-            try:
+            with self._part(f"Process {pid} could not be examined"), suppress(ProcessLookupError, FileNotFoundError):
                 self.subjects.append(Subject(pid, self, self._unwinder))
-            except (ProcessLookupError, FileNotFoundError):
-                _log.debug("process %d has ended", pid)
-            except OSError as error:
-                self.refusals[pid] = error
-                self._notes.append(f"Process {pid} could not be examined: {error.strerror}.")
         if not self.subjects:
             return
-        activity = watch([subject.pid for subject in self.subjects], seconds)
-        for subject in self.subjects:
-            subject.look_again(activity)
-        sample_running_threads(self.subjects)
-        self._seconds = time.monotonic() - started
+        with self._part("The processes could not be sampled"):
+            activity = watch([subject.pid for subject in self.subjects], seconds)
+            for subject in self.subjects:
+                subject.look_again(activity)
+            sample_running_threads(self.subjects)
+            self._seconds = time.monotonic() - started
+
+    @contextmanager
+    def _part(self, failure: str) -> Iterator[None]:
+        """A process that changes while it is read can hold anything, and that must not cost the record."""
+        try:
+            yield
+        except Exception as error:
+            _log.debug(failure, exc_info=True)
+            self.notes.append(f"{failure}: {str(error).strip()[:200] or type(error).__name__}.")
 
     def record(self) -> Crash:
         """Of the thread that holds the others up."""
-        chains = Chains(self.subjects)
-        job, odd_chain = job_of(self.subjects, chains) or (None, None)
-        deadlock = chains.deadlock()
         root = next((subject for subject in self.subjects if not subject.has_ended), self.subjects[0])
-        chain = deadlock or odd_chain or chains.follow(chains.main(root))
-        own = deadlock[0] if deadlock else chain[-1]
+        own, hang, job = Step(root, root.threads[0], Wait()), None, None
+        if self._seconds:
+            with self._part("The kind of hang could not be told"):
+                own, hang, job = self._explained(root)
         self._recorded = own
         crash = own.subject.capture(own.thread).crash
-        hang = self._hang(own, chain, is_deadlock=bool(deadlock))
         crash = replace(crash, hang=hang, job=job, other_threads=[*crash.other_threads, *self._threads_beside(own)])
-        crash.notes += self._notes
         crash.environment.model_files = model_files(crash.process.arguments, own.subject.directory or ".", time.time())
         return crash
+
+    def _explained(self, root: Subject) -> tuple[Step, Hang, Job | None]:
+        chains = Chains(self.subjects)
+        job, odd_chain = job_of(self.subjects, chains) or (None, None)
+        if deadlock := chains.deadlock():
+            return deadlock[0], self._hang(deadlock[0], deadlock, is_deadlock=True), job
+        chain = odd_chain or chains.follow(chains.main(root))
+        return chain[-1], self._hang(chain[-1], chain, is_deadlock=False), job
 
     def unflushed_output(self) -> bytes:
         return b"".join(subject.capture(subject.threads[0]).unflushed for subject in self.subjects)

@@ -103,8 +103,14 @@ class Recorder:
             if self._launch.core:
                 examination.with_recorded_process(partial(self._keep_core, crash))
         crash.origin = self._origin()
-        crash.notes.append(f"Ended after the timeout of {self._launch.timeout:g} s.")
-        _read_output(crash, read_output(), unflushed)
+        crash.notes += [*examination.notes, f"Ended after the timeout of {self._launch.timeout:g} s."]
+        output = read_output()
+        if self._ranks and crash.job is None:  # they may have fallen just now, at another node's timeout
+            self._failed_in_output(output)
+        if self._of_job:
+            self.settle_job(is_over=True)
+            return
+        _read_output(crash, output, unflushed)
         self._hand_over(crash)
 
     def failed(

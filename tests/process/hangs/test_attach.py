@@ -8,6 +8,9 @@ from pathlib import Path
 
 import pytest
 
+from crashtriage.memory.protocols import Unreadable
+from crashtriage.process.hangs.attaching import attach_to
+from crashtriage.process.hangs.chains import Chains
 from crashtriage.process.hangs.pause import paused
 from crashtriage.process.launch import procfs
 from tests.process.hangs.programs import attached, is_left_alone, running
@@ -90,3 +93,14 @@ def test_output_in_a_file_is_read(tmp_path):
         running(["sh", "-c", "echo step 7 >&2; echo ready; exec sleep 600"], stderr=log) as program,
     ):
         assert attached(program.pid)["log_tail"] == ["step 7"]
+
+
+def test_a_failure_to_tell_the_kind_leaves_the_stacks(command_for, monkeypatch):
+    def unreadable(chains):
+        raise Unreadable
+
+    monkeypatch.setattr(Chains, "deadlock", unreadable)
+    with running(command_for("twice")) as program:
+        crash = attach_to(program.pid, 0.1)
+    assert (crash.hang, crash.notes) == (None, ["The kind of hang could not be told: Unreadable."])
+    assert "look_up()" in [frame.function for frame in crash.frames]
