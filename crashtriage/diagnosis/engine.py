@@ -12,6 +12,7 @@ from crashtriage.diagnosis.rules import AdviceRule, Catalogue, CauseRule
 from crashtriage.diagnosis.sentences import with_facts
 from crashtriage.diagnosis.trackers import choose_tracker
 from crashtriage.diagnosis.versions import check_version
+from crashtriage.diagnosis.victims import is_victim
 from crashtriage.model.case import Case, Diagnosis, KnownMatch
 from crashtriage.model.crash import Cause
 from crashtriage.model.enums import Basis, Kind, Owner
@@ -146,6 +147,8 @@ def _closing_step(case: Case, diagnosis: Diagnosis) -> Iterator[str]:
         return
     if case.crash.hang and case.crash.hang.kind in (HangKind.WAITING, HangKind.PROGRESS):
         return  # nothing shows a fault in the code that waits
+    if case.crash.job and is_victim(case.crash):
+        return
     if tracker is None:
         if case.verdict.blame.module or case.verdict.blame.function:
             yield "No tracker was chosen. If the code at the top of the stack is not yours, report it to its authors."

@@ -26,10 +26,9 @@ _KERNEL_THREAD = 0x00200000  # PF_KTHREAD
 def attach_to(wanted: int, seconds: float = WATCH_SECONDS) -> Crash:
     pid = _process_of(wanted)
     command = procfs.words(procfs.read(pid, "cmdline"))
-    ours = procfs.tree(os.getpid())
     with closing(Unwinder()) as unwinder, Examination(unwinder) as examination:
         _check_permission(pid)
-        examination.look([member for member in procfs.tree(pid) if member not in ours], seconds)
+        examination.look([member for member in procfs.tree(pid) if member != os.getpid()], seconds)
         if not examination.subjects:
             ended = f"process {pid} ended before it could be examined, so it was not hung."
             raise UserError(next(iter(examination.notes), ended))

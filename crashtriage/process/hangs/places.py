@@ -3,7 +3,7 @@
 import os
 
 from crashtriage.model.crash import Crash
-from crashtriage.model.hang import Wait
+from crashtriage.model.hang import Awaited, Wait
 from crashtriage.runtimes.hangs.native_place import is_in_native_code
 from crashtriage.signature.own_code import own_library
 from crashtriage.signature.stack import read_stack
@@ -13,7 +13,9 @@ from crashtriage.signature.stackless import is_installed
 def add_place(wait: Wait, crash: Crash) -> None:
     """`crash` has the waiting thread as its own."""
     stack = read_stack(crash)
-    if is_in_native_code(crash, stack):
+    # Every wait of these kinds is in the same library function, so only its caller says anything.
+    is_for_caller = wait.awaited in (Awaited.COLLECTIVE, Awaited.GPU) and crash.python_frames
+    if is_in_native_code(crash, stack) and not is_for_caller:
         frame = crash.frames[stack.blame.frame_index or 0]
         is_in_library = frame.module != os.path.basename(crash.process.executable or "")
         wait.function = stack.blame.function or (stack.tokens[0] if is_in_library else None)
