@@ -62,14 +62,11 @@ class Cases:
 
     def of(self, signed: SignedCrash, with_related: bool = True) -> Case:
         key, verdict = signed.summary.key, signed.verdict
-        group = self._store.group(key)
-        case = Case(
-            self._with_other_ranks(signed.crash), verdict, self._store.history(group), is_stored=signed.failure is None
-        )
-        case.history.same_as = [other for other in group.keys if other != key]
+        history = self._store.history_of(key)
+        case = Case(self._with_other_ranks(signed.crash), verdict, history, is_stored=signed.failure is None)
         case.diagnosis = diagnose(case, self._catalogue)
         if with_related:
-            case.related = related_crashes(self._store, verdict.features, group.keys)
+            case.related = related_crashes(self._store, verdict.features, [key, *history.same_as])
         return case
 
     def first_readable(self, summaries: list[Summary], with_related: bool = True) -> Case:

@@ -19,6 +19,15 @@ def test_analyze_gives_the_jsons_names_and_values():
     assert latest_crash().items() <= fields.items()
 
 
+def test_each_record_counts_the_crashes_up_to_its_own(tmp_path):
+    pastes = [tmp_path / f"{name}.txt" for name in ("first", "second", "third")]
+    for paste in pastes:
+        paste.write_text(f"the {paste.stem} report\n{PASTE.read_text()}")
+    cases = package.analyze(*pastes, pastes[0], jobs=1)
+    assert [case.count for case in cases] == [1, 2, 3, 3]
+    assert (cases[2].first_seen, cases[2].last_seen) == (cases[0].time, cases[2].time)
+
+
 def test_a_bad_input_costs_only_itself(tmp_path):
     cases = package.analyze(tmp_path / "absent", PASTE)
     assert (len(cases), len(cases.problems)) == (1, 1)

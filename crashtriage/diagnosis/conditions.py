@@ -30,6 +30,7 @@ class Test(Word):
 
 
 _TESTS_WITH_TEXTS = (Test.ANY, Test.ALL, Test.NONE, Test.PATTERN)
+_HOLD_WITHOUT_A_VALUE = (Test.NONE, Test.UNKNOWN)
 
 
 class Condition(NamedTuple):
@@ -41,7 +42,7 @@ class Condition(NamedTuple):
         """A pattern's named groups are added to `groups`."""
         value = facts[self.fact]
         if not value:
-            return self.test in (Test.NONE, Test.UNKNOWN)
+            return self.test in _HOLD_WITHOUT_A_VALUE
         if self.test is Test.PATTERN:
             return self._search(value, groups)
         within = value.split("\n") if self.fact in EXACT_FACTS else value

@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -38,6 +38,7 @@ class Store:
         self.home = store_home()
         self._index = Index(self.home / "records")
         self._written: dict[str, Summary] = {}
+        self._histories: dict[str, History] = {}  # by key; `include` keeps them up to date
 
     def write(self, name: str, content: bytes, durable: bool) -> bool:
         """False if that record is there already."""
@@ -52,6 +53,8 @@ class Store:
         self._written[name] = summary
         if summary.id not in self._names:
             self._by_key[summary.key].append(summary)
+            if history := self._histories.get(summary.key):
+                _add_sighting(history, summary.time)
             if summary.job:
                 vars(self).pop("jobs", None)
             self._names[summary.id], self.summaries[name] = name, summary
@@ -60,6 +63,7 @@ class Store:
         """Read the folders again, which also brings the index up to date."""
         for cached in ("summaries", "_names", "_by_key", "marks", "jobs"):
             vars(self).pop(cached, None)
+        self._histories.clear()
         self.summaries = self._index.read(self._written)
 
     @staticmethod
@@ -124,6 +128,17 @@ class Store:
         history.former_ids = sorted({crash.former for crash in group.crashes if crash.former})
         return history
 
+    def history_of(self, key: str) -> History:
+        """It is remembered, or each of 10,000 crashes of one bug would go through all those before it."""
+        if key in self._histories:
+            return replace(self._histories[key])
+        group = self.group(key)
+        history = self.history(group)
+        history.same_as = [other for other in group.keys if other != key]
+        if group.crashes and not history.fixed and not history.same_as:
+            self._histories[key] = replace(history)
+        return history
+
     def path(self, crash_id: str) -> str:
         return str(self._index.path_of(self._names[crash_id]))
 
@@ -180,6 +195,12 @@ class Store:
 def refuse_several(prefix: str, ids: list[str]) -> None:
     if len(ids) > 1:
         raise UserError(f"{prefix!r} starts more than one id ({', '.join(ids[:8])}). Give more of it.")
+
+
+def _add_sighting(history: History, time: str) -> None:
+    history.count += 1
+    history.first_seen = min(history.first_seen or time, time)
+    history.last_seen = max(history.last_seen or time, time)
 
 
 def _has_returned(crashes: list[Summary], fixed: str) -> bool:
