@@ -223,7 +223,9 @@ def _only_library(crash: Crash) -> str | None:
 def _blame(crash: Crash, own: list[RatedFrame], rated: list[RatedFrame]) -> Blame:
     candidates = own or [entry for entry in rated if entry.action in _BOUNDARIES]
     if not candidates:
-        return Blame(module=_only_library(crash))
+        # Each library has its own copies of the standard library's templates.
+        is_template = bool(rated) and rated[0].action is FrameAction.WEAK
+        return Blame(module=rated[0].frame.module if is_template else _only_library(crash))
     first = candidates[0]
     # A frame of the function itself is better than a wrapper that only names it, unless it is another thread's.
     in_thread = [other for other in own if crash.frames[other.index : other.index + 1] == [other.frame]]

@@ -58,6 +58,7 @@ class Markers(Rule):
     consequences: list[str] = msgspec.field(default_factory=list)  # errors that only follow from another, or wrap it
     wrappers: list[str] = msgspec.field(default_factory=list)  # "Type: words" that stand before the real Python error
     successes: list[str] = msgspec.field(default_factory=list)  # last lines of a program that ended well
+    last_words: list[str] = msgspec.field(default_factory=list)  # it was not cut short, though it may have failed
 
     error: list[LoggedError] = msgspec.field(default_factory=list)
     marker: list[Marker] = msgspec.field(default_factory=list)
@@ -83,6 +84,7 @@ MARKERS = _all_markers()
 _LOGGER = any_pattern(MARKERS.loggers)
 _CONSEQUENCE = any_pattern(MARKERS.consequences)
 _SUCCESS = any_pattern(MARKERS.successes)
+_LAST_WORDS = any_pattern(MARKERS.last_words)
 _UNMISTAKABLE = lazy("|".join(map(re.escape, MARKERS.unmistakable)))
 _PREFIX_REACH, _MESSAGE_REACH, _LAST_LINES = 120, 600, 10
 
@@ -121,3 +123,7 @@ def is_consequence(error: str) -> bool:
 
 def shows_success(lines: list[str]) -> bool:
     return any(_SUCCESS.match(line, 0, _MESSAGE_REACH) for line in lines[-_LAST_LINES:])
+
+
+def shows_an_ending(lines: list[str]) -> bool:
+    return shows_success(lines) or any(_LAST_WORDS.search(line, 0, _MESSAGE_REACH) for line in lines[-_LAST_LINES:])

@@ -12,7 +12,7 @@ from crashtriage.text.assemble import assemble
 from crashtriage.text.clean import Lines, clean
 from crashtriage.text.context import add_context, earlier_errors, explanations, log_tail
 from crashtriage.text.hooks import Surroundings, hooks
-from crashtriage.text.markers import shows_success
+from crashtriage.text.markers import shows_an_ending
 from crashtriage.text.merge import Event, fill_gaps, only_follows
 from crashtriage.text.sift import sift
 from crashtriage.text.traces.endings import add_signal_from_frames, signal_in_prose
@@ -104,7 +104,7 @@ def _identity(crash: Crash) -> object:
 
 def _unfinished(lines: Lines, passages: list[Passage], logged: set[str]) -> list[Crash]:
     progress = progress_before(lines, 0, len(lines))
-    stops_midway = progress.position >= 0 and not progress.done and not shows_success(lines)
+    stops_midway = progress.position >= 0 and not progress.done and not shows_an_ending(lines[progress.position :])
     if not stops_midway and not any(passage.is_aside for passage in passages):
         return []
     crash = Crash(Kind.INCOMPLETE)

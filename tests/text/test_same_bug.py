@@ -2,6 +2,8 @@
 
 import pytest
 
+from crashtriage.signature.verdict import triage
+from tests.support import read
 from tests.text.test_errors import id_of, only
 
 PROFILE = "Network has dynamic or shape inputs, but no optimization profile has been defined."
@@ -73,6 +75,20 @@ BUGS = {
         "E0102 10:00:00.1 1 life.cc:6] \"failed to load 'llm' version 1: Internal: the backend has no such key\"",
         "failed with error: version 1 is at UNAVAILABLE state: Internal: the backend has no such key;",
     ],
+    "a null binding": [
+        "[TensorRT] ERROR: Parameter check failed at: engine.cpp::enqueueV2::5, condition: bindings[x] != nullptr",
+        coded("Parameter check failed at: context.cpp::enqueue::3, condition: bindings[x] != nullptr"),
+    ],
+    "advice before the error": [
+        coded("Could not find any implementation for node Conv_0."),
+        "[TensorRT] ERROR: Try increasing the workspace size with IBuilderConfig::setMaxWorkspaceSize()\n"
+        "[TensorRT] ERROR: a.cpp (1) - Internal Error in cost: 0 (Could not find any implementation for node Conv_0.)",
+    ],
+    "XLA's check": [
+        "E xla/status_macros.cc:56] INTERNAL: RET_CHECK failure (xla/emit.cc:11) IsDense(shape)\n"
+        "*** Begin stack trace ***\n\txla::Emitter::HandleFft()\n\txla::Emitter::Run()",
+        "jaxlib.xla_extension.XlaRuntimeError: INTERNAL: RET_CHECK failure (xla/emit.cc:15) IsDense(shape)",
+    ],
     "DirectML": [DIRECTML.format(18, "59c"), DIRECTML.format(23, "abc")],
     "an index": [
         f"{site}: block: [0,0,0], thread: [1,0,0] Assertion `srcIndex < srcSelectDimSize` failed."
@@ -116,3 +132,28 @@ def test_the_watchdogs_frames_without_their_message(caller, is_late):
         f"frame #1: {caller}() + 0x56 (0x7fc91a84ae36 in /libtorch_cuda.so)\n"
     )
     assert (crash.gpu is not None) == is_late
+
+
+@pytest.mark.parametrize("ending", ["[I] Engine saved to model.plan", "Process finished with exit code 0"])
+def test_a_programs_last_words_end_its_log_but_hide_no_error(ending):
+    work = "[TRT] [I] Detected 1 inputs and 1 output network tensors.\n"
+    assert (len(read(work)), read(work + ending), len(read(f"{ending}\n{work}"))) == (1, [], 1)
+    assert PROFILE in only(f"[TRT] [E] {PROFILE}\n{ending}").exception.message
+
+
+def test_a_server_that_was_told_to_stop():
+    assert (read("Signal (15) received."), only("Signal (11) received.").signal) == ([], "SIGSEGV")
+
+
+def test_gdbs_python_stack():
+    crash = only(
+        "Segmentation fault (core dumped)\n(gdb) py-bt\nTraceback (most recent call first):\n"
+        '  <built-in method kernel of module object at remote 0x7f>\n  File "inner.py", line 2, in call\n'
+        '    kernel(x)\n  File "outer.py", line 9, in main\n'
+    )
+    assert [frame.file for frame in crash.python_frames] == ["inner.py", "outer.py"]
+
+
+def test_a_template_blames_the_library_that_holds_it():
+    crash = only("#0  0x00007fffefb071f2 in std::vector<int>::push_back(int) () from /lib/libtorch_cpu.so\n")
+    assert (triage(crash).blame.function, triage(crash).component) == (None, "torch")

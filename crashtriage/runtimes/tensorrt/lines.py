@@ -13,7 +13,7 @@ __all__ = ["LINE_PARSERS", "STACK_PARSERS", "STEP_READERS", "add_context", "amen
 
 STACK_PARSERS = parser_errors.PARSERS
 LINE_PARSERS = errors.PARSERS
-_PLUGIN = lazy(r"could not find plugin:? (\w+)")
+_PLUGIN = lazy(r"(?:could not find plugin:?|No importer registered for op:) (\w+)")
 
 
 def amend(crash: Crash, around: Surroundings) -> None:
@@ -25,5 +25,5 @@ def amend(crash: Crash, around: Surroundings) -> None:
     is_another = layer and crash.node and crash.node.runtime == NodeRuntime.ONNX and layer.name != crash.node.name
     if crash.node is None or (is_another and layer and layer.kind != "layer" and "Unnamed" not in (layer.name or "")):
         crash.node = layer
-    if crash.node is None and "Plugin not found" in thrown.message and (plugin := _PLUGIN.search(around.text)):
+    if crash.node is None and (plugin := _PLUGIN.search(thrown.message)):
         crash.node = Node(plugin[1], runtime=NodeRuntime.ONNX)

@@ -24,6 +24,7 @@ _TRAILING_SITE = lazy(r" In \S+ at \S+:\d+$")
 _LASTING_WORDS = lazy(
     r"(?:Version|Magic|Platform specific) tag (?:does not match|mismatch)|initialization failure with error:? \d+"
     r"|exceed min ~ max range|does not satisfy any optimization profile|kernel weights has count"
+    r"|bindings\[x\] != nullptr|\(blob\) != nullptr|allInput(?:Dimensions|Shapes)Specified"
     r"|engine plan file is (?:not compatible with this version|generated on an incompatible device)"
 )
 _MISSING_PLUGIN = lazy(r"Plugin not found|could not find plugin|Plugin was not found|No importer registered for op")

@@ -26,7 +26,7 @@ _PATIENCE = 2  # lines
 
 def _parse_caught(lines: list[str], start: int) -> Passage | None:
     match = _CAUGHT.search(lines[start])
-    if match is None:
+    if match is None or signal_named(match[1] or match[3]) in ("SIGTERM", "SIGINT"):  # a server was told to stop
         return None
     return Passage(
         start, start + 1, Crash(Kind.CRASH, signal=signal_named(match[1] or match[3]), fault=fault_at(match[2]))

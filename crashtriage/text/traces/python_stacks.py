@@ -1,4 +1,4 @@
-"""Python's own view of a native crash: faulthandler and pystack."""
+"""Python's own view of a native crash: faulthandler, pystack and gdb's `py-bt`."""
 
 import re
 
@@ -32,6 +32,7 @@ _NO_CURRENT_THREAD = (
     "Python frames, and none of the threads shown is to blame."
 )
 _BINARY_FRAME = lazy(r'\s*Binary file "([^"]*)"(?:, at ([^+\s]*)\+0x[0-9a-f]+)? \[(0x[0-9a-f]+)\]')
+_PY_BT_FRAME = lazy(r'\s*File "([^"]*)", line (\d{1,9}), in (.*)')
 _DIED = lazy(r"The process died due (?:a segmentation fault accessing address: (0x[0-9a-f]+)|receiving signal (\w+))")
 _PYSTACK = lazy(r'\s*(?:Traceback for thread (\d{1,10})(.*)|\((Python|C)\) File "([^"]*)", line (\d{1,9}), in (.*))')
 
@@ -91,6 +92,12 @@ def _read_threads(lines: list[str], start: int, crash: Crash) -> int:
     return end
 
 
+def _parse_py_bt(lines: list[str], start: int) -> Passage | None:
+    rows = list(run_of(lines, start + 1, _PY_BT_FRAME, patience=3))
+    frames = [PythonFrame(match[1], int(match[2]), match[3]) for _, match in rows]
+    return passage_of_rows(start, rows, Crash(Kind.CRASH, python_frames=frames), Trust.THROW_SITE)
+
+
 def _parse_c_stack(lines: list[str], start: int) -> Passage | None:
     """From Python 3.14 on, faulthandler prints native frames too."""
     rows = list(run_of(lines, start + 1, _BINARY_FRAME, patience=0))
@@ -122,6 +129,7 @@ def _parse_pystack(lines: list[str], start: int) -> Passage | None:
 
 
 PARSERS = (
+    Parser(("Traceback (most recent call first)",), _parse_py_bt),
     Parser(("C stack trace (most",), _parse_c_stack),
     Parser(
         ("Fatal Python error: ", "Windows fatal exception: ", "(most recent call first)", 'File "'), _parse_faulthandler
