@@ -216,8 +216,9 @@ def _only_library(crash: Crash) -> str | None:
     """A thread pool's idle worker faults with nothing but plumbing on its stack."""
     modules = {frame.module for frame in crash.frames[:3]}
     is_fault = crash.signal in ("SIGSEGV", "SIGBUS") and not any(frame.handler for frame in crash.frames)
-    is_pool = len(crash.frames) >= 3 or any("__kmp" in (frame.function or "") for frame in crash.frames[:1])
-    return modules.pop() if is_fault and len(modules) == 1 and is_pool else None
+    if is_fault and crash.frames and "__kmp" in (crash.frames[0].function or ""):
+        return crash.frames[0].module
+    return modules.pop() if is_fault and len(modules) == 1 and len(crash.frames) >= 3 else None
 
 
 def _blame(crash: Crash, own: list[RatedFrame], rated: list[RatedFrame]) -> Blame:

@@ -52,6 +52,7 @@ BUGS = {
     "no GPU": ["[TensorRT] ERROR: CUDA initialization failure with error 100."],
     "a layer's weights": [
         "[TRT] [E] 3: (Unnamed Layer* 2) [Convolution]:kernel weights has count 3 but 2 was expected",
+        coded("(Unnamed Layer* 2) [Convolution]: number of kernel weights does not match tensor dimensions"),
         "ERROR: conv_81: kernel weights has count 26 but 18 was expected",
     ],
     "a missing plugin": [
@@ -157,3 +158,30 @@ def test_gdbs_python_stack():
 def test_a_template_blames_the_library_that_holds_it():
     crash = only("#0  0x00007fffefb071f2 in std::vector<int>::push_back(int) () from /lib/libtorch_cpu.so\n")
     assert (triage(crash).blame.function, triage(crash).component) == (None, "torch")
+
+
+@pytest.mark.parametrize(
+    "line", ["ERROR: No matching distribution found for tensorrt==99", "[ERROR] could not download model.onnx"]
+)
+def test_a_failed_download_is_not_tensorrts_error(line):
+    assert read(line) == []
+
+
+@pytest.mark.parametrize(
+    ("line", "signal"),
+    [
+        ("APPLICATION TERMINATED WITH THE EXIT STRING: Bus error (signal 7)", "SIGBUS"),
+        ("[ERROR] [launch.py:321:sigkill_handler] ['python', 'train.py'] exits with return code = -8", "SIGFPE"),
+    ],
+)
+def test_a_launchers_word(line, signal):
+    assert only(line).signal == signal
+
+
+def test_a_stack_of_tensorrt_llm_that_starts_midway():
+    crash = only("6  0x7fc8b709c7ad tensorrt_llm::Plugin::enqueue(void*) + 189\n7  0x7fc8b709c8ad main + 9")
+    assert (crash.missing_frames, triage(crash).component) == (5, "tensorrt-llm")
+
+
+def test_the_importer_names_the_operator():
+    assert only("importers.cpp:7 In function importGather:\n[8] Assertion failed: axis < 2").node.kind == "Gather"

@@ -43,6 +43,7 @@ _VOCABULARY = lazy(
     r"|(?:create|[Dd]eserializ\w+|[Bb]uilding) engine)"
     r"|[Nn]etwork (?:validation|must|has)|Parsing model failed|Error occurred during inference|Inference set up"
 )
+_ABOUT_A_DOWNLOAD = lazy(r"(?i)https?://(?!docs\.nvidia)|download|requirement|distribution|\bpip\b|\bwheels?\b")
 # These are TensorRT's errors under any prefix, or none.
 _PHRASES = (
     "Parameter check failed at: ", "CUDA initialization failure with error", "Cuda failure: ", "Cuda failure at ",
@@ -82,12 +83,14 @@ def message_in(line: str) -> str | None:
     if is_milder:
         return None
     prefix = _ANY_PREFIX.match(line)
-    if prefix and (
-        phrase or _SITES[1].search(line) or (_VOCABULARY.search(line, prefix.end()) and "TRT]" not in prefix[0])
-    ):
+    if prefix and (phrase or _SITES[1].search(line) or _is_in_its_words(line, prefix[0])):
         return line[prefix.end() :]
     start = phrase or _SITES[1].search(line)
     return line[start.start() :] if start else None
+
+
+def _is_in_its_words(line: str, prefix: str) -> bool:
+    return bool("TRT]" not in prefix and _VOCABULARY.search(line, len(prefix)) and not _ABOUT_A_DOWNLOAD.search(line))
 
 
 def site_in(line: str) -> Assertion | None:

@@ -15,7 +15,7 @@ _NAMED = (
     lazy(rf"(?:^|Error \(|Miscellaneous \()({_NAME}): (?!Error)"),  # Reshape_226: IShuffleLayer applied to ...
     lazy(rf"\bI[A-Z]\w+Layer `?({_NAME})`?(?::|,)? "),  # IShuffleLayer Reshape_150: reshaping failed
     lazy(r"(\(Unnamed Layer\* \d+\) \[\w+\])"),
-    lazy(rf"(?:\b[Ll]ayer|\b[Nn]ode|getBestTactic:) '?((?!\d+\b){_NAME})'?[.,:)]*(?:\s|$)"),
+    lazy(rf"(?:\b[Ll]ayer|\b[Nn]ode|getBestTactic:)[ :]'?((?!\d+\b){_NAME})(?:'s?)?[.,:)]*(?:\s|$)"),
 )
 _LAYER_CLASS = lazy(r"\bI([A-Z]\w+)Layer\b")
 _SOURCE_FILE = lazy(r"\.(?:cpp|cc|cu|h)\b|^\d+$")

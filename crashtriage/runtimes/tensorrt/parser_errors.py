@@ -28,6 +28,7 @@ _SUMMARY = lazy(
     r"\((\w+)\): [A-Z_]+: (.*)"
 )
 _INVALID_NODE = lazy(r"Invalid Node - (.*)")
+_IMPORTER = lazy(r"(?:import|check)(?!Model|Input|Fallback|Local|Spatial)([A-Z]\w+)")
 _DUMP_REACH = 120
 
 
@@ -69,7 +70,7 @@ def _finish(lines: list[str], start: int, index: int, site: re.Match[str], node:
         detail = lines[end].strip() if end < len(lines) and not lines[end].startswith(("[E]", "[TRT]")) else ""
         message = f"{message_in(detail) or detail}\n{reason}".strip()
         return _passage(start, end + bool(detail), message, site_in(detail), node)
-    expression = reason.removeprefix("Assertion failed: ")
+    expression, node = reason.removeprefix("Assertion failed: "), node or node_of_importer(site[3])
     return _passage(start, end, reason, Assertion(reason, expression, site[1], int(site[2]), site[3]), node)
 
 
@@ -78,10 +79,15 @@ def _parse_summary(lines: list[str], start: int) -> Passage | None:
     if match is None:
         return None
     node = Node(match[2], name=match[1] or None, runtime=NodeRuntime.ONNX) if match[2] else None
-    if node is None and re.fullmatch(r"import(?!Fallback|Model|Input)[A-Z]\w+", match[3]):
-        node = Node(match[3].removeprefix("import"), runtime=NodeRuntime.ONNX)
+    node = node or node_of_importer(match[3])
     failed = Assertion(match[4], match[4].removeprefix("Assertion failed: "), function=match[3])
     return _passage(start, start + 1, match[4], failed if failed.expression != failed.text else None, node)
+
+
+def node_of_importer(function: str) -> Node | None:
+    """Each operator has its own function: importGather, or checkGather."""
+    importer = _IMPORTER.fullmatch(function)
+    return Node(importer[1], runtime=NodeRuntime.ONNX) if importer else None
 
 
 def _passage(start: int, end: int, message: str, assertion: Assertion | None, node: Node | None) -> Passage:

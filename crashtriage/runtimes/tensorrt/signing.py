@@ -23,13 +23,14 @@ _TRAILING_SITE = lazy(r" In \S+ at \S+:\d+$")
 # These mean one thing each, though releases put other checks and advice round them.
 _LASTING_WORDS = lazy(
     r"(?:Version|Magic|Platform specific) tag (?:does not match|mismatch)|initialization failure with error:? \d+"
-    r"|exceed min ~ max range|does not satisfy any optimization profile|kernel weights has count"
+    r"|exceed min ~ max range|does not satisfy any optimization profile"
     r"|bindings\[x\] != nullptr|\(blob\) != nullptr|allInput(?:Dimensions|Shapes)Specified"
     r"|engine plan file is (?:not compatible with this version|generated on an incompatible device)"
 )
+# It logs all three for each such layer, in any order.
+_WEIGHT_COUNT = lazy(r"kernel weights has count|weights in kernel, but|number of kernel weights does not match")
 _MISSING_PLUGIN = lazy(r"Plugin not found|could not find plugin|Plugin was not found|No importer registered for op")
 _PLUGIN_NAME = lazy(r"(?:could not find plugin:?|No importer registered for op:) (\w+)")
-_OPERATORS_IMPORTER = lazy(r"(?:import|check)(?!Model|Input|Fallback)([A-Z]\w+)")
 _NO_IMPLEMENTATION = "any implementation for node"
 _SKIPPED_TACTIC = lazy(r"Skipping tactic \S+ due to (?:exception )?(.*)")
 _WORD = lazy(r"(?<!\S)[A-Za-z]+[.,:]?(?!\S)")
@@ -65,11 +66,13 @@ def _tokens(crash: Crash, error: str, error_type: str | None) -> list[str] | Non
     words, node = _without_preamble(error), crash.node
     if _NO_IMPLEMENTATION in words:
         return _why_no_implementation(crash)
+    if _WEIGHT_COUNT.search(words):
+        return ["kernel weights has count", *_converted_operator(node)]
     if _MISSING_PLUGIN.search(words):
         return _missing_plugin(crash, words)
     if error_type == parser_errors.ERROR_TYPE and crash.assertion and (crash.assertion.expression or "") in error:
-        importer = _OPERATORS_IMPORTER.fullmatch(crash.assertion.function or "")
-        return ["".join(generalised(words).split()), _quoted(words), importer[1] if importer else ""]
+        importer = parser_errors.node_of_importer(crash.assertion.function or "")
+        return ["".join(generalised(words).split()), _quoted(words), importer.kind if importer else ""]
     if node and node.name and node.runtime == NodeRuntime.TENSORRT:
         words = words.replace(f"{node.name}:", " ").replace(node.name, " ")
     wording = generalised(words)

@@ -7,7 +7,7 @@ from crashtriage.model.enums import Kind, Phase
 from crashtriage.text.hooks import Surroundings
 from crashtriage.text.patterns import lazy
 from crashtriage.text.traces.glibc import SYMBOL_LINE, glibc_frame
-from crashtriage.text.traces.passage import Parser, Passage, Trust, frame, numbered_run, passage_of_rows
+from crashtriage.text.traces.passage import Parser, Passage, Trust, frame, numbered_run
 
 # 2       0x7f6ce809746c tensorrt_llm::plugins::GPTAttentionPlugin::enqueue(void const*) + 908
 _FRAME = lazy(r"\s*(?P<number>\d{1,3}) +(0x[0-9a-f]{6,16}) ((?:(?!\(\) {2}|\(\) \S+:\d).)*)$")
@@ -22,14 +22,16 @@ def _frame(match: re.Match[str]) -> Frame:
 
 
 def _parse_stack(lines: list[str], start: int) -> Passage | None:
-    if not lines[start].lstrip().startswith("1 ") or not _FRAME.match(lines[start]):
+    first = _FRAME.match(lines[start])
+    if first is None or (first["number"] != "1" and "tensorrt_llm" not in first[3]):
         return None
     rows = numbered_run(lines, start, _FRAME)
     crash = Crash(Kind.EXCEPTION, frames=[_frame(match) for _, match in rows])
     # A failed check throws from a helper, of which each library has a nameless copy.
     if crash.frames[0].function is None and _FAILED_CHECK.search(lines[max(start - 1, 0)]):
         crash.frames[0].handler = True
-    return passage_of_rows(start, rows, crash, Trust.THROW_SITE)
+    crash.missing_frames = int(first["number"]) - 1
+    return Passage(start, rows[-1][0] + 1, crash, Trust.THROW_SITE)
 
 
 def amend(crash: Crash, around: Surroundings) -> None:
@@ -38,4 +40,4 @@ def amend(crash: Crash, around: Surroundings) -> None:
         crash.activity.phase = Phase.RUNTIME
 
 
-STACK_PARSERS = (Parser(("1  ", "1 0x"), _parse_stack),)
+STACK_PARSERS = (Parser(("1  ", "1 0x", " tensorrt_llm::", "tensorrt_llm.so"), _parse_stack),)

@@ -18,7 +18,8 @@ _LAUNCHER = lazy(
     r"(?:terminated (?:with|by)|exited on|interrupted by|killed by|died with|exited due to|Fatal|failed with"
     rf"|crashed with) (?:signal:? |<Signals\.)(SIG[A-Z]+|\d+|{SIGNAL_WORDS})|exitcode *[:=] ?-(\d+)"
     r"|Signal (\d+) \(SIG\w+\) received by PID|^(SIG[A-Z]+)(?:: [a-z ]+$|\(\d)|^# +(SIG[A-Z]+) \(0x\w+\) at pc="
-    r"|(?:exit(?:ed with)?(?: exit)? (?:code|status)|return ?code)(?::| of)? \(?(-\d+|1[34]\d|322122\d{4})\b",
+    r"|EXIT STRING: [a-z ]{1,40}\(signal (\d+)\)"
+    r"|(?:exit(?:ed with)?(?: exit)? (?:code|status)|return ?code)(?::| of| =)? \(?(-\d+|1[34]\d|322122\d{4})\b",
     re.IGNORECASE,
 )
 _WINDOWS_STATUS = {0xC0000005: "SIGSEGV", 0xC00000FD: "SIGSEGV", 0xC000001D: "SIGILL", 0xC0000094: "SIGFPE"}
