@@ -35,6 +35,12 @@ def assertions(path, count):
         log.write(_TRACEBACK.format(8, "RuntimeError: CUDA error: device-side assert triggered"))
 
 
+def one_bug(path, count):
+    path.mkdir()
+    for number in range(count):
+        (path / f"{number}.txt").write_text(f"run {number}\n{_stack(5)}")
+
+
 def ranks(path, count):
     path.mkdir()
     (path / "rank0.log").write_text(_SEGFAULT)
@@ -59,15 +65,20 @@ def line(path, megabytes):
 
 
 def frames(path, count):
+    path.write_text(_stack(count))
+
+
+def _stack(depth):
     row = "#{0}  0x00007f00{0:08x} in visit_{1}(Node*) () from /usr/lib/libpasses.so\n"
-    stack = "".join(row.format(number, _word(number)) for number in range(count))
-    path.write_text(f"Program received signal SIGSEGV, Segmentation fault.\n{stack}")
+    rows = "".join(row.format(number, _word(number)) for number in range(depth))
+    return f"Program received signal SIGSEGV, Segmentation fault.\n{rows}"
 
 
-# What each counts, how it is written, and its usual size.
+# What each counts, how it is written, its usual size, and any options.
 _KINDS = {
     "assertions": ("repeated device assertions", assertions, 100_000),
     "pastes": ("pastes", write_pastes, 1000),
+    "one-bug": ("pastes of one bug, as JSON", one_bug, 1000, "--json"),
     "ranks": ("logs of one job's ranks", ranks, 100),
     "errors": ("logged errors in one log", errors, 1000),
     "tracebacks": ("tracebacks in one log", tracebacks, 500),
@@ -78,11 +89,11 @@ _KINDS = {
 
 def main():
     for kind in sys.argv[1:] or _KINDS:
-        counted, write, usual = _KINDS[kind]
+        counted, write, usual, *options = _KINDS[kind]
         for size in (usual, 10 * usual):
             with tempfile.TemporaryDirectory() as folder:
                 write(Path(folder, "input"), size)
-                cost = Bench(Path(folder), runs=1).once([OURS, "analyze", "input"])
+                cost = Bench(Path(folder), runs=1).once([OURS, "analyze", *options, "input"])
             title = f"{size:,} {counted}"
             print(f"{title:40} {cost.processor_seconds:6.2f} s of processor time {cost.megabytes:5.0f} MB", flush=True)
 

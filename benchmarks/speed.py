@@ -19,6 +19,7 @@ from benchmarks.timing import FIXTURES, OURS, PYTHON, ROOT, Bench
 CRASHER = [PYTHON, str(FIXTURES / "interpreter_fault.py")]
 GDB = ["gdb", "-nx", "-batch"]
 PYSTACK = [str(Path(PYTHON).with_name("pystack")), "core", "--native-all"]
+_PASTE = FIXTURES / "pastes/001-gdb-ttrt-interpreter-callstack.txt"
 _HEALTHY = {
     "true": "pass",
     "import torch": "import torch; torch.ones(99, 99).relu()",
@@ -141,6 +142,7 @@ def store(bench):
         bench.once([PYTHON, "-c", script])
         for command in ("list", "show"):
             bench.row(f"{command}, 100,000 crashes of {bugs:,} bugs", [OURS, command], {}, forget=())
+    bench.row("analyze, one paste into that store", [OURS, "analyze", _PASTE], {}, forget=())
     bench.row("list, rebuilding the index", [OURS, "list"], {}, forget=["cache"])
 
 
