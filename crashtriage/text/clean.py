@@ -46,11 +46,13 @@ _PREFIX = lazy(
         \[(?:rank|default)\d+\]:\ ? | \[\d+,\d+\]<std\w+>:\ ? | \d{{1,4}}:\ (?!\S*tvm::) # torchrun, mpirun, srun
       | \([\w.:=,\ ]{{0,80}}pid=\d+[^()]{{0,80}}\)(?:\ |$) | \[pod/[\w./-]+\]\ #
       | \[[\w.-]+:\d+\]\ | [A-Za-z][\w.-]*[-_]\d+\ +\|(?:\ |$)            # OpenMPI, Compose
+      | \[[a-z]\w*-\d{{1,3}}\]\ # ROS
       )
     )""",
     re.VERBOSE,
 )
 _QUOTE_MARKS = lazy(r"(?:\s{0,16}>(?![>=]\S)){1,8} ?")
+_BOLD_EDGES = lazy(r"^\*\*(?=[^\s*])|(?<=[\w.)\]'\"])(?<!char)(?<!void)\*\*$")
 _RANK = lazy(r"\[(?:rank|default|\d+,)(\d+)\]|^(\d+):")
 _ANCHOR = lazy(r"#0 +0x[0-9a-f]{6}|frame #0: |Fatal Python error: |Traceback \(most|terminate called |\*\*\* SIG")
 _LINE_START = lazy(
@@ -149,8 +151,10 @@ def _runs_on(line: str, following: str) -> bool:
 def _unquoted(line: str) -> str:
     line = line.rstrip()
     bare = line.lstrip()
-    if not bare or (bare[0] not in "`~\"'" and bare[-1] != "`"):
+    if not bare or (bare[0] not in "`~\"'*" and bare[-1] not in "`*"):
         return line
+    if bare[0] == "*" or bare[-1] == "*":
+        return _without_bold(line)
     if bare.startswith("```") or bare == "~~~":
         return bare.strip("`") if " " in bare.strip("` ") else ""
     if bare[0] in "\"'" and bare.removesuffix(",").endswith(bare[0]) and not re.match(r'"[^"]*": ', bare):
@@ -158,6 +162,12 @@ def _unquoted(line: str) -> str:
     if bare[0] == "`":
         return bare.strip("`").rstrip()
     return line.rstrip("`").rstrip() if bare.count("`") in (1, 3) else line
+
+
+def _without_bold(line: str) -> str:
+    """Only marks round a whole line, or round several lines. A banner's stars and a pointer's stay."""
+    plain = _BOLD_EDGES.sub("", line)
+    return line if "**" in plain else plain
 
 
 def _without_prefixes(lines: list[str]) -> list[tuple[str, str]]:

@@ -16,6 +16,11 @@ _ONE_LINE_TRACEBACK = "Traceback (most recent call last): File "
 _TRACEBACK_PARTS = lazy(r' (?=File "[^"]{1,400}", line \d+, in |(?:\w{1,60}\.){0,8}\w{1,60}(?:Error|Exception): )')
 _ESCAPED_TRACE = lazy(r'\\n *(?:File \\?"|frame #\d|#\d+ +0x|\d+ +0x)')
 _QUOTED_ERROR = lazy(r"`+((?:\w{1,60}\.){0,8}\w{1,60}(?:Error|Exception): [^`]{1,2000})`+")  # inside a sentence
+# I get the following: RuntimeError: ...
+_INTRODUCED = lazy(
+    r"^((?=[\w ,.']{0,200}?(?:\bI |following|[Ee]rror (?:log|message|is)))[A-Z][\w ,.']{5,200}:) +"
+    r"(?=(?:\w{1,60}\.){0,8}\w{1,60}(?:Error|Exception): |={9} )"
+)
 _SHORTEST_GLUED = 40
 
 
@@ -38,6 +43,8 @@ def _broken(line: str) -> str:
         line = _TRACEBACK_PARTS.sub("\n", line)
     if line.find("`") > 0 and "Error: " not in line.partition("`")[0]:
         line = _QUOTED_ERROR.sub(r"\n\1\n", line)
+    if line[0].isupper():
+        line = _INTRODUCED.sub(r"\1\n", line)
     if line.find("#", 12) > 0 or line.find("] [", 40) > 0:
         line = _GLUED.sub("\n", line)
     return line

@@ -1,5 +1,7 @@
 """One bug in the words of several releases and wrappers, and bugs that only look alike. These texts are made up."""
 
+import re
+
 import pytest
 
 from crashtriage.signature.verdict import triage
@@ -185,3 +187,30 @@ def test_a_stack_of_tensorrt_llm_that_starts_midway():
 
 def test_the_importer_names_the_operator():
     assert only("importers.cpp:7 In function importGather:\n[8] Assertion failed: axis < 2").node.kind == "Gather"
+
+
+PASTED = {
+    "a sanitizer": "========= Invalid __global__ read of size 4 bytes\n=========     at blur+0xec0 in blur.py:43\n",
+    "a dump": "coredump: Detected an exception of type CUDBG_EXCEPTION_WARP_ILLEGAL_ADDRESS (14)\n"
+    "coredump:   - SM: 0\ncoredump:   #0\t0x7f49c2e9caf0\tblur\n",
+    "a table": "| llm | 1 | UNAVAILABLE: Internal: the backend has no su |\n|     |   | ch key in its file |\n",
+    "an error": "ImportError: /lib/ops.so: undefined symbol: _ZN3c103addEv\n",
+}
+MANGLINGS = {
+    "collapsed spaces": lambda text: re.sub(" +", " ", text),
+    "blank lines": lambda text: text.replace("\n", "\n\n"),
+    "Compose": lambda text: re.sub("(?m)^(?=.)", "server-1  | ", text),
+    "ROS": lambda text: re.sub("(?m)^(?=.)", "[detector-1] ", text),
+    "bold": lambda text: f"**{text.strip()}**" if text[0] != "|" else text,
+    "introduced": lambda text: f"I get the following: {text}",
+}
+
+
+@pytest.mark.parametrize("mangling", MANGLINGS)
+@pytest.mark.parametrize("kind", PASTED)
+def test_pasting_keeps_the_id(kind, mangling):
+    assert id_of(MANGLINGS[mangling](PASTED[kind])) == id_of(PASTED[kind]) is not None
+
+
+def test_a_program_that_mentions_an_error_is_no_reporter():
+    assert read("Skipping the optional backend: ImportError: there is no such module") == []

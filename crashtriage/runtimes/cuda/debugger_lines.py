@@ -106,7 +106,7 @@ def _parse_dump(lines: list[str], start: int) -> Passage | None:
     detected = _DUMP_EXCEPTION.search(lines[start])
     if detected is None:
         return None
-    rows = list(run_of(lines, start + 1, _DUMP_LINE, patience=0))
+    rows = list(run_of(lines, start + 1, _DUMP_LINE, patience=1))
     frames = [frame(row[3], None, row[2]) for _, row in rows if row[1]]
     signal = signal_numbered(int(detected[1]))
     crash = fault_in(error_of(signal), _outermost_last(frames), signal)

@@ -24,7 +24,10 @@ _HEADINGS = {
     "trace/breakpoint trap": GpuError.TRAP,
 }
 _HEADING = lazy(r"\s*={7,9} (\S.*)")
-_DETAIL = lazy(r"\s*={7,9} {2,}(\S.*)")
+# Outside a code block, a web page shows the indent as one space.
+_DETAIL = lazy(
+    r"\s*={7,9}(?: {2,}| (?=at |by thread|Address |Access |and is|Saved host|Host Frame|Device Frame|in /))(\S.*)"
+)
 _FILE_AND_LINE = r"(?P<file>[^\s:]+):(?P<line>\d{1,9})"
 _DEVICE_FRAMES = (
     # at row_sums(float *)+0x90 in row_sums.cu:6
@@ -74,7 +77,7 @@ def _details(lines: list[str], start: int) -> tuple[list[str], int]:
             details.append(detail[1])
         elif details and line and "=====" not in line and _is_cut(details[-1]):
             details[-1] += line
-        else:
+        elif line or not _DETAIL.match("".join(lines[index + 1 : index + 2])):
             return details, index
     return details, len(lines)
 

@@ -17,8 +17,8 @@ from crashtriage.text.traces.passage import (
 )
 
 _FRAME = lazy(r"\s*(?P<number>\d{1,4})# (.+)")  # 2# 0x00007F2B5C6B1A2C in /opt/lib/libtritonserver.so
-_FAILED_ROW = lazy(r"(\| \S+ +\| \S+ +\| )(UNAVAILABLE: .*) \|$")
-_FURTHER_ROW = lazy(r"\| +\| +\| (.*) \|$")
+_FAILED_ROW = lazy(r"(\| [^\s|]+ +\| [^\s|]+ +\| )(UNAVAILABLE: .*) \|$")
+_FURTHER_ROW = lazy(r"(?:\| )?\| +\| +\| (.*) \|$")  # Compose puts a bar before the row
 
 
 def _frame(text: str) -> Frame:
@@ -42,6 +42,8 @@ def tidy(text: str) -> str:
     parts: list[str] = []
     in_status = False
     for line in map(str.rstrip, text.split("\n")):
+        if in_status and not line:
+            continue
         if failed := _FAILED_ROW.search(line, max(line.find("| "), 0)):
             parts.append("\n" + failed[2])
         elif in_status and (further := _FURTHER_ROW.search(line, max(line.find("| "), 0))):
