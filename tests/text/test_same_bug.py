@@ -92,6 +92,15 @@ BUGS = {
         "*** Begin stack trace ***\n\txla::Emitter::HandleFft()\n\txla::Emitter::Run()",
         "jaxlib.xla_extension.XlaRuntimeError: INTERNAL: RET_CHECK failure (xla/emit.cc:15) IsDense(shape)",
     ],
+    "a node of ONNX Runtime": [
+        f"Non-zero status code returned while running Reshape node. Name:'/encoder/layer.{layer}/Reshape' {status}"
+        "The input tensor cannot be reshaped. Input shape:{0,1}"
+        for layer, status in (
+            (1, "Status Message: size == count was false. "),
+            (2, "Status Message: narrow(size) == count was false. "),
+            (2, ""),
+        )
+    ],
     "DirectML": [DIRECTML.format(18, "59c"), DIRECTML.format(23, "abc")],
     "an index": [
         f"{site}: block: [0,0,0], thread: [1,0,0] Assertion `srcIndex < srcSelectDimSize` failed."

@@ -24,7 +24,7 @@ _ASSERTIONS = (
         r"line (?P<line>\d{1,9})"
     ),
     # Windows: Assertion failed: size > 0, file C:\split.cpp, line 658
-    lazy(r"^\s*Assertion failed: (?P<expression>.*), file (?P<file>[^,]+), line (?P<line>\d{1,9})"),
+    lazy(r"^(?:\[\w+\])?\s*Assertion failed: (?P<expression>.*), file (?P<file>[^,]+), line (?P<line>\d{1,9})"),
 )
 # Libraries have macros of their own, which may put the site on the next line and need not abort.
 _OWN_ASSERTION = lazy(r"^(?!.*(?:Error: |WARN|\[W\]))(?:.{0,100}[:\]] )?(Assertion failed: (.+))")
