@@ -19,7 +19,7 @@ _QUOTED_ERROR = lazy(r"`+((?:\w{1,60}\.){0,8}\w{1,60}(?:Error|Exception): [^`]{1
 # I get the following: RuntimeError: ...
 _INTRODUCED = lazy(
     r"^((?=[\w ,.']{0,200}?(?:\bI |following|[Ee]rror (?:log|message|is)))[A-Z][\w ,.']{5,200}:) +"
-    r"(?=(?:\w{1,60}\.){0,8}\w{1,60}(?:Error|Exception): |={9} )"
+    r"(?=(?:\w{1,60}\.){0,8}\w{1,60}Error: |={9} )"
 )
 _SHORTEST_GLUED = 40
 
@@ -43,7 +43,7 @@ def _broken(line: str) -> str:
         line = _TRACEBACK_PARTS.sub("\n", line)
     if line.find("`") > 0 and "Error: " not in line.partition("`")[0]:
         line = _QUOTED_ERROR.sub(r"\n\1\n", line)
-    if line[0].isupper():
+    if "Error: " in line or "=========" in line:
         line = _INTRODUCED.sub(r"\1\n", line)
     if line.find("#", 12) > 0 or line.find("] [", 40) > 0:
         line = _GLUED.sub("\n", line)
