@@ -66,7 +66,7 @@ def _accept_related(trials: list["Trial"], examples: list["Summary"]) -> None:
     from crashtriage.store.builds import is_related
 
     for trial in trials:
-        found = trial.filed.summary if trial.filed and trial.ending is Ending.DIFFERENT else None
+        found = trial.signed.summary if trial.signed and trial.ending is Ending.DIFFERENT else None
         if found and any(is_related(found, example) for example in examples):
             trial.ending = Ending.SAME
             trial.description = f"a related crash ({found.signature or 'no signature'}, {found.title})"

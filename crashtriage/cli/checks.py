@@ -44,11 +44,8 @@ def _cuda_gdb() -> Check:
 def checks() -> Iterator[Check]:
     gdb = find_gdb()
     version = next((line for line in _ask_gdb(gdb, "--version").splitlines() if "GNU gdb" in line), "") if gdb else ""
-    yield Check(
-        "gdb",
-        bool(version),
-        f"{gdb}: {version}" if version else f"{f'{gdb} does not run' if gdb else 'not found'}. {INSTALL_GDB}",
-    )
+    problem = f"{gdb} does not run" if gdb else "not found"
+    yield Check("gdb", bool(version), f"{gdb}: {version}" if version else f"{problem}. {INSTALL_GDB}")
     if gdb and version:
         loads = "ct-decode" in _ask_gdb(gdb, "-x", str(printers_script()), "-ex", "help ct-decode")
         without = "this gdb has no Python 3.8 or later, which the printers need. Reports do not."
@@ -58,11 +55,8 @@ def checks() -> Iterator[Check]:
     yield Check("ptrace", not launch.notes, " ".join(launch.notes) or "a test crash was caught")
     if version and not launch.notes:
         frames = crashes[0].frames if crashes else []
-        yield Check(
-            "stacks",
-            len(frames) > 1,
-            f"it unwound to {len(frames)} frames" if len(frames) > 1 else " ".join(crashes[0].notes if crashes else []),
-        )
+        notes = " ".join(note for crash in crashes for note in crash.notes)
+        yield Check("stacks", len(frames) > 1, f"it unwound to {len(frames)} frames" if len(frames) > 1 else notes)
     yield _cuda_gdb()
     yield Check("cores", True, where_cores_go(core_pattern()))
     home = store_home()

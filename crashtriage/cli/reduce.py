@@ -61,7 +61,7 @@ def _issue_text(reduced: "Reduced", template: str | None) -> str:
     from crashtriage.report.markdown import SmallModel, issue_text
     from crashtriage.store.store import Store
 
-    case = Cases(Store()).of(reduced.filed, with_related=False)
+    case = Cases(Store()).of(reduced.signed, with_related=False)
     small_model = SmallModel(reduced.listing, reduced.script, reduced.real_constants)
     try:
         return issue_text(case, template, small_model)

@@ -22,7 +22,7 @@ class Ending(Enum):
 class Trial:
     ending: Ending
     description: str
-    filed: SignedCrash | None = None
+    signed: SignedCrash | None = None
     status: int = 0  # as a shell would give it
     output: bytes = b""  # of a failure that was no crash
 
@@ -38,7 +38,7 @@ def run_trial(launch: Launch, wanted: set[str], run: Callable[[Launch], Outcome]
 
 def _judge(outcome: Outcome, wanted: set[str]) -> Trial:
     crashes = [sign(crash) for crash in outcome.crashes]
-    if same := next((filed for filed in crashes if filed.verdict.signature.id in wanted), None):
+    if same := next((signed for signed in crashes if signed.verdict.signature.id in wanted), None):
         return Trial(Ending.SAME, "the same crash", same)
     if crashes:
         signature = crashes[0].verdict.signature

@@ -10,7 +10,7 @@ from crashtriage.process.gpu.core_file import GpuCoreHeader
 
 
 @dataclass
-class Half:
+class UnpairedCore:
     """A crash that is not stored until all inputs have been read."""
 
     crash: Crash
@@ -18,12 +18,12 @@ class Half:
     memory: list[tuple[int, int]] = field(default_factory=list)  # if it is from the process's: each start and end
 
 
-def cpu_half(crash: Crash, core: BinaryIO) -> Half:
+def cpu_half(crash: Crash, core: BinaryIO) -> UnpairedCore:
     loads = ElfFile(lambda offset, size: os.pread(core.fileno(), size, offset)).loads
-    return Half(crash, memory=[(load.address, load.address + load.memory_size) for load in loads])
+    return UnpairedCore(crash, memory=[(load.address, load.address + load.memory_size) for load in loads])
 
 
-def _is_of(header: GpuCoreHeader, process: Half) -> bool:
+def _is_of(header: GpuCoreHeader, process: UnpairedCore) -> bool:
     """Thread ids repeat from one container to the next, so the CUDA context must lie in that process's memory too."""
     thread_ids = {process.crash.thread_id, *(thread.id for thread in process.crash.other_threads)}
     if header.context is None or header.thread_id not in thread_ids:
@@ -31,7 +31,7 @@ def _is_of(header: GpuCoreHeader, process: Half) -> bool:
     return any(start <= header.context < end for start, end in process.memory)
 
 
-def join(halves: list[Half]) -> list[Crash | None]:
+def join(halves: list[UnpairedCore]) -> list[Crash | None]:
     """The crash of each, or None for a GPU core that became part of its process's crash."""
     crashes: list[Crash | None] = [half.crash for half in halves]
     processes = [half for half in halves if half.header is None]

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from crashtriage.common.errors import UserError
-from crashtriage.intake.pairs import Half, cpu_half, join
+from crashtriage.intake.pairs import UnpairedCore, cpu_half, join
 from crashtriage.intake.rank_logs import add_job
 from crashtriage.model.crash import Crash
 from crashtriage.pipeline import sign_and_store
@@ -30,7 +30,7 @@ _SNIFFED = 4096
 class Result:
     crashes: list[SignedCrash] = field(default_factory=list)
     error: str | None = None
-    half: Half | None = None
+    half: UnpairedCore | None = None
 
 
 def with_halves_joined(results: Iterable[tuple[str, Result]], store: Store) -> Iterator[tuple[str, Result]]:
@@ -70,14 +70,14 @@ class Analyser:
             return Result(error=f"{error.strerror}. Check the path and its permissions.")
         except Exception as error:
             return Result(error=f"could not be read ({error!r}). If the file is whole, this is a bug in crashtriage.")
-        if isinstance(crashes, Half):
+        if isinstance(crashes, UnpairedCore):
             crashes.crash.source = path
             return Result(half=crashes)
         for crash in crashes:
             crash.source = path
         return Result([sign_and_store(self._store, crash) for crash in crashes])
 
-    def _crashes(self, file: io.BufferedReader, options: CoreOptions) -> list[Crash] | Half:
+    def _crashes(self, file: io.BufferedReader, options: CoreOptions) -> list[Crash] | UnpairedCore:
         with unpacked(file) as stream:
             head = stream.peek(HEAD_SIZE)[:_SNIFFED]
             if damage := not head and damage_in(stream):
@@ -99,7 +99,7 @@ class Analyser:
                 add_job(crashes, file.name, os.fstat(file.fileno()).st_mtime)
             return crashes
 
-    def _core(self, stream: io.BufferedReader, modified: float, options: CoreOptions) -> list[Crash] | Half:
+    def _core(self, stream: io.BufferedReader, modified: float, options: CoreOptions) -> list[Crash] | UnpairedCore:
         from crashtriage.process.debugger.unwinder import Unwinder
 
         self._unwinder = self._unwinder or Unwinder()
@@ -116,7 +116,7 @@ class Analyser:
             self._unwinder.close()
 
 
-def _gpu_core(stream: io.BufferedReader, modified: float, options: CoreOptions) -> Half:
+def _gpu_core(stream: io.BufferedReader, modified: float, options: CoreOptions) -> UnpairedCore:
     from crashtriage.process.cores.unpack import plain_core
     from crashtriage.process.gpu.analysis import analyse_gpu_core
 
@@ -125,4 +125,4 @@ def _gpu_core(stream: io.BufferedReader, modified: float, options: CoreOptions) 
     if options.log:
         with open(options.log, "rb") as log:
             add_log(crash, log)
-    return Half(crash, header)
+    return UnpairedCore(crash, header)

@@ -9,7 +9,7 @@ from typing import Callable, Hashable, Sequence, TypeVar
 from crashtriage.memory.protocols import Unreadable
 from crashtriage.memory.python_calls import Call, calls_of
 from crashtriage.memory.python_objects import Heap
-from crashtriage.memory.scene import HeldThread, Scene
+from crashtriage.memory.scene import Scene, StoppedThread
 from crashtriage.model.workers import employers_of, native_top
 
 T = TypeVar("T")
@@ -18,7 +18,7 @@ _log = logging.getLogger(__name__)
 _MOST_CALLERS = 64
 
 
-def calling_threads(scene: Scene) -> list[HeldThread]:
+def calling_threads(scene: Scene) -> list[StoppedThread]:
     """The crashed thread, or for a worker, each Python thread that has called into the library where it works."""
     crashed, *others = scene.threads
     if crashed.thread.python_frames:
@@ -51,7 +51,7 @@ def read_from_callers(
     return found[0]
 
 
-def _calls(heap: Heap, held: HeldThread) -> list[Call]:
+def _calls(heap: Heap, held: StoppedThread) -> list[Call]:
     calls = calls_of(heap, held.registers.get("fs_base") or held.registers.get("tpidr", 0))
     for call, frame in zip(calls, held.thread.python_frames):
         if (call.file, call.function) != (frame.file, frame.function):

@@ -11,7 +11,7 @@ from crashtriage.model.crash import Crash, Node, Thread
 
 
 @dataclass
-class HeldThread:
+class StoppedThread:
     thread: Thread  # as the report will show it, with its Python frames
     stack: Sequence[StackFrame]  # innermost first, with registers and stack memory; cycles are not folded
     registers: dict[str, int] = field(default_factory=dict)
@@ -22,7 +22,7 @@ class HeldThread:
 class Scene:
     crash: Crash  # so far: signal, fault, stacks, modules, environment and the C++ exception in flight
     new_reader: Callable[[], Reader]  # each reader has a budget of its own
-    threads: list[HeldThread]  # the crashed one is first
+    threads: list[StoppedThread]  # the crashed one is first
     python_module: str | None = None  # the name of the loaded file that holds CPython
     variables: dict[str, str] = field(default_factory=dict)  # the process's whole environment, secrets included
     node_depth: int | None = None  # of `crash.node`; see `offer_node`

@@ -11,20 +11,20 @@ from typing import Iterator
 
 from crashtriage.memory.protocols import Unreadable
 from crashtriage.memory.reader import Reader, is_pointer
-from crashtriage.memory.scene import HeldThread
+from crashtriage.memory.scene import StoppedThread
 
 OUTERMOST = 1 << 30  # a depth for `offer_node`, at which any other node goes first
 _PAGE = 4096
 _MOST_FRAMES = 48
 
 
-def depths_in(held: HeldThread, library: re.Pattern[str]) -> list[int]:
+def depths_in(held: StoppedThread, library: re.Pattern[str]) -> list[int]:
     """The indices of the innermost frames whose library's name starts with this pattern."""
     frames = held.thread.frames[: len(held.stack)]
     return [depth for depth, frame in enumerate(frames) if library.match(frame.module or "")][:_MOST_FRAMES]
 
 
-def register_pointers(held: HeldThread, depths: list[int]) -> Iterator[int]:
+def register_pointers(held: StoppedThread, depths: list[int]) -> Iterator[int]:
     """Those of the frames at these depths, each once. Every frame costs a question to the debugger."""
     seen = set()
     for depth in depths:
@@ -34,7 +34,7 @@ def register_pointers(held: HeldThread, depths: list[int]) -> Iterator[int]:
                 yield value
 
 
-def stack_top(held: HeldThread) -> int:
+def stack_top(held: StoppedThread) -> int:
     return held.stack[0].stack_range()[0]
 
 

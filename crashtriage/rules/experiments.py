@@ -18,7 +18,7 @@ from crashtriage.model.enums import Owner
 RUN_FOLDER = "{run_folder}"  # in a variable's value, it stands for a folder that is new for each run
 
 
-class Went(Enum):
+class RunEnding(Enum):
     PASSED = "passes"
     SAME = "the same failure"
     DIFFERENT = "a different failure"
@@ -48,7 +48,7 @@ class Result:
     """The last run with a change."""
 
     change: Change
-    went: Went
+    ending: RunEnding
     folder: Path
     case: Case | None = None  # what went wrong, if anything was recorded
     notes: dict[str, list[Any]] = field(default_factory=dict)  # from the patches
@@ -59,11 +59,11 @@ class Result:
 
     @property
     def passed(self) -> bool:
-        return self.went is Went.PASSED
+        return self.ending is RunEnding.PASSED
 
     @property
     def same(self) -> bool:
-        return self.went is Went.SAME
+        return self.ending is RunEnding.SAME
 
     def noted(self, name: str) -> list[Any]:
         return self.notes.get(name, [])

@@ -17,7 +17,7 @@ from crashtriage.process.gpu.dumps import run_with_gpu_dumps
 from crashtriage.process.launch.options import TIMED_OUT, Launch
 from crashtriage.process.launch.patching import drop_patch_frames, patch_variables, read_notes
 from crashtriage.process.launch.supervisor import run_program
-from crashtriage.rules.experiments import RUN_FOLDER, Change, Result, Went
+from crashtriage.rules.experiments import RUN_FOLDER, Change, Result, RunEnding
 from crashtriage.rules.patches import VERBOSE, verbose_command
 from crashtriage.store.records import SignedCrash
 from crashtriage.store.store import Store
@@ -83,7 +83,7 @@ class Bench:
             ending = f"{one_line(plain(result.description))} ({seconds:.1f} s)"
         finally:
             print(ending, file=sys.stderr, flush=True)
-        if change is UNCHANGED and result.went is not Went.TIMED_OUT:
+        if change is UNCHANGED and result.ending is not RunEnding.TIMED_OUT:
             self._slowest = max(self._slowest, seconds)
         return result
 
@@ -103,13 +103,18 @@ class Bench:
                 raise OutOfTime
             case.crash.notes.append("The budget ended this run, so it may only be slow. Raise --budget if so.")
         if self.first is None:
-            self.status, self.first_signed = trial.status, trial.filed
-        result = Result(change, Went.PASSED, folder, case, read_notes(folder), trial.output.decode(errors="replace"))
+            self.status, self.first_signed = trial.status, trial.signed
+        result = Result(
+            change, RunEnding.PASSED, folder, case, read_notes(folder), trial.output.decode(errors="replace")
+        )
         if trial.ending is not Ending.SUCCESS:
-            result.went = self._judge(change, case)
+            result.ending = self._judge(change, case)
         result.description = self._describe(result, trial.status)
         if not change.took_effect(result):
-            result.went, result.description = Went.NO_EFFECT, f"{Went.NO_EFFECT.value} ({result.description})"
+            result.ending, result.description = (
+                RunEnding.NO_EFFECT,
+                f"{RunEnding.NO_EFFECT.value} ({result.description})",
+            )
         return result
 
     def _launch_with(self, change: Change, folder: Path) -> Launch:
@@ -130,31 +135,31 @@ class Bench:
         )
 
     def _case_of(self, trial: Trial, crashes: list[Crash]) -> Case | None:
-        if trial.filed is None:
+        if trial.signed is None:
             return None
-        crash = next(crash for crash in crashes if crash.id == trial.filed.crash.id)
-        return replace(self._cases.of(trial.filed, with_related=False), crash=crash)
+        crash = next(crash for crash in crashes if crash.id == trial.signed.crash.id)
+        return replace(self._cases.of(trial.signed, with_related=False), crash=crash)
 
-    def _judge(self, change: Change, case: Case | None) -> Went:
+    def _judge(self, change: Change, case: Case | None) -> RunEnding:
         if case is None:
-            return Went.DIFFERENT
+            return RunEnding.DIFFERENT
         signature = case.verdict.signature
         self.first = self.first or case
         # Corrupt memory makes one command fail in several places.
         if change is UNCHANGED and case.crash.kind == self.first.crash.kind:
             self.known.add(signature.id or signature.title)
         if (signature.id or signature.title) in self.known:
-            return Went.SAME
-        return Went.TIMED_OUT if case.crash.kind == Kind.HANG else Went.DIFFERENT
+            return RunEnding.SAME
+        return RunEnding.TIMED_OUT if case.crash.kind == Kind.HANG else RunEnding.DIFFERENT
 
     def _describe(self, result: Result, status: int) -> str:
         if result.case is not None and result.case is self.first:
             return code(result.case.verdict.signature.title)
-        if result.went is Went.SAME and result.case and result.case.crash.kind == Kind.CRASH:
+        if result.ending is RunEnding.SAME and result.case and result.case.crash.kind == Kind.CRASH:
             return "the same crash"
-        if result.went is not Went.DIFFERENT:
-            return str(result.went.value)
+        if result.ending is not RunEnding.DIFFERENT:
+            return str(result.ending.value)
         if result.case:
-            return f"{result.went.value}, {code(result.case.verdict.signature.title)}"
+            return f"{result.ending.value}, {code(result.case.verdict.signature.title)}"
         last_words = "".join(f", {code(line, 160)}" for line in result.output.strip().splitlines()[-1:])
-        return f"{result.went.value if self.first else 'fails'}, with exit status {status}{last_words}"
+        return f"{result.ending.value if self.first else 'fails'}, with exit status {status}{last_words}"

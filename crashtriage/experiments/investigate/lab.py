@@ -12,17 +12,17 @@ from crashtriage.experiments.investigate.odds import Odds
 from crashtriage.model.case import Case
 from crashtriage.model.crash import Cause, Crash, Experiment, Finding
 from crashtriage.model.enums import Basis, Owner
-from crashtriage.rules.experiments import Change, Reduction, Result, Went
+from crashtriage.rules.experiments import Change, Reduction, Result, RunEnding
 
 RUNS_IF_IN_DOUBT = 6  # unchanged ones; a failure that comes every other time then shows as flaky 97 times in 100
 _LUCK, _LUCK_OF_A_LONG_SHOT = 0.02, 0.005  # the highest chance that the passes behind a conclusion were luck
 _FEWEST_RUNS, _MOST_RUNS, _ENOUGH_FAILURES = 10, 25, 5  # to measure a flaky failure
 _TOO_FEW = "Too few runs to tell this pass from luck."
 _SHOWS_NOTHING = {
-    Went.DIFFERENT: "Nothing, as a different failure is not a pass.",
-    Went.TIMED_OUT: "Nothing, as the run did not end. A higher `--timeout` may tell.",
-    Went.NO_EFFECT: "Nothing.",
-    Went.UNTRIED: "Nothing. The failure is so rare that passes would prove nothing.",
+    RunEnding.DIFFERENT: "Nothing, as a different failure is not a pass.",
+    RunEnding.TIMED_OUT: "Nothing, as the run did not end. A higher `--timeout` may tell.",
+    RunEnding.NO_EFFECT: "Nothing.",
+    RunEnding.UNTRIED: "Nothing. The failure is so rare that passes would prove nothing.",
 }
 
 
@@ -35,7 +35,7 @@ class Laboratory:
         self.is_flaky = earlier_passes > 0
         self.has_unexplained_pass = False
         self._bench = bench
-        self._unchanged = Counter({Went.SAME: 1, Went.PASSED: earlier_passes})
+        self._unchanged = Counter({RunEnding.SAME: 1, RunEnding.PASSED: earlier_passes})
         self._failures_despite_changes = 0
         self._again = Experiment("again, unchanged", "", "")
 
@@ -51,14 +51,14 @@ class Laboratory:
     def repeat_unchanged(self, runs: int) -> None:
         """Until there have been so many such runs, or enough to measure a failure that proves flaky."""
         while self._unchanged.total() < runs or self._is_unmeasured():
-            self._unchanged[self._bench.run(UNCHANGED).went] += 1
-            self.is_flaky = self.is_flaky or self._unchanged[Went.SAME] < self._unchanged.total()
+            self._unchanged[self._bench.run(UNCHANGED).ending] += 1
+            self.is_flaky = self.is_flaky or self._unchanged[RunEnding.SAME] < self._unchanged.total()
             self._describe_unchanged_runs()
 
     def attempt(self, change: Change) -> Result:
         tries = self._tries(change)
         if tries is None:
-            result = Result(change, Went.UNTRIED, self.folder, description=Went.UNTRIED.value)
+            result = Result(change, RunEnding.UNTRIED, self.folder, description=RunEnding.UNTRIED.value)
         else:
             result = self._bench.run(change)
         self.crash.experiments.append(result.row)
@@ -102,13 +102,13 @@ class Laboratory:
     def _odds(self) -> Odds:
         # While it has never passed unchanged, each failure under a change that did not help shows it steady too.
         extra = 0 if self.is_flaky else self._failures_despite_changes
-        return Odds(self._unchanged[Went.SAME] + extra, self._unchanged.total() + extra)
+        return Odds(self._unchanged[RunEnding.SAME] + extra, self._unchanged.total() + extra)
 
     def _is_unmeasured(self) -> bool:
         runs = self._unchanged.total()
         if not self.is_flaky or runs >= _MOST_RUNS:
             return False
-        return runs < _FEWEST_RUNS or 1 < self._unchanged[Went.SAME] < _ENOUGH_FAILURES
+        return runs < _FEWEST_RUNS or 1 < self._unchanged[RunEnding.SAME] < _ENOUGH_FAILURES
 
     def _tries(self, change: Change) -> int | None:
         if not self.is_flaky:
@@ -126,7 +126,7 @@ class Laboratory:
 
     def _record(self, result: Result, latest: Result) -> None:
         change, row = result.change, result.row
-        result.went, result.case, result.notes = latest.went, latest.case, latest.notes
+        result.ending, result.case, result.notes = latest.ending, latest.case, latest.notes
         result.folder, result.output = latest.folder, latest.output
         row.change, row.outcome = change.words, latest.description
         if latest.passed:
@@ -134,7 +134,7 @@ class Laboratory:
             if result.passes > 1:
                 row.outcome += f", {result.passes} of {result.passes} runs"
             return
-        row.shows = _SHOWS_NOTHING.get(latest.went, change.if_same)
+        row.shows = _SHOWS_NOTHING.get(latest.ending, change.if_same)
         if result.passes:
             row.outcome += f", after {counted(result.passes, 'run')} that passed"
         if latest.same:
@@ -142,11 +142,11 @@ class Laboratory:
             row.rules_out = change.rules_out
 
     def _describe_unchanged_runs(self) -> None:
-        row, failures, runs = self._again, self._unchanged[Went.SAME], self._unchanged.total()
+        row, failures, runs = self._again, self._unchanged[RunEnding.SAME], self._unchanged.total()
         if not row.outcome:
             self.crash.experiments.insert(0, row)
         row.outcome = f"fails in {failures} of {runs} runs"
-        if others := runs - failures - self._unchanged[Went.PASSED]:
+        if others := runs - failures - self._unchanged[RunEnding.PASSED]:
             row.outcome += f", and in {others} more in another way"
         row.shows = "It is flaky: it does not fail every time." if self.is_flaky else "It came back every time."
         if failures == 1:

@@ -21,7 +21,7 @@ _MOST_FRUITLESS = 24  # cuts in a row; a bisection of the largest models takes f
 @dataclass
 class Crashing:
     cut: Cut
-    filed: SignedCrash
+    signed: SignedCrash
     path: Path | None = None  # None while this is the original
 
 
@@ -98,8 +98,8 @@ class Candidates:
         if cut.feed is Feed.NEW_INPUTS and cut.loose and trial.ending is not Ending.DIFFERENT:
             self._command_takes_new_inputs(trial.ending)
         unwanted: Path | None = path
-        if trial.ending is Ending.SAME and trial.filed and len(cut.kept) < len(self.best.cut.kept):
-            unwanted, self.best = self.best.path, Crashing(cut, trial.filed, path)
+        if trial.ending is Ending.SAME and trial.signed and len(cut.kept) < len(self.best.cut.kept):
+            unwanted, self.best = self.best.path, Crashing(cut, trial.signed, path)
         if unwanted:
             shutil.rmtree(unwanted.parent)
 

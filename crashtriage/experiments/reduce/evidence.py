@@ -29,14 +29,14 @@ def first_crash(request: Request, model: Format, runner: Runner, tell: Tell) -> 
         started = time.monotonic()
         trials += runner.run_once([request.model] * min(request.jobs, runs - len(trials)), model.weight_files)
         slowest = max(slowest, time.monotonic() - started)
-    signed = [trial.filed for trial in trials if trial.filed and trial.filed.verdict.signature.id]
-    if not signed:
+    with_ids = [trial.signed for trial in trials if trial.signed and trial.signed.verdict.signature.id]
+    if not with_ids:
         raise UserError(
             f"{request.model} does not crash in a way that can be recognised: {_how_it_ends(trials[-1])}. "
             "See what happens with `crashtriage run`."
         )
-    signature = signed[0].verdict.signature
-    count = sum(filed.verdict.signature.id == signature.id for filed in signed)
+    signature = with_ids[0].verdict.signature
+    count = sum(signed.verdict.signature.id == signature.id for signed in with_ids)
     if count < runs and request.repeat == 1:
         raise UserError(
             f"{request.model} crashes only sometimes: {count} of {runs} runs. "
@@ -45,7 +45,7 @@ def first_crash(request: Request, model: Format, runner: Runner, tell: Tell) -> 
     tell(f"{signature.id}, {signature.title}, in {count} of {runs} runs.")
     runner.wanted = {str(signature.id)}
     runner.timeout = request.timeout or max(_TIMEOUT_FACTOR * slowest, _SHORTEST_TIMEOUT)
-    return signed[0]
+    return with_ids[0]
 
 
 def _how_it_ends(trial: Trial) -> str:

@@ -36,7 +36,7 @@ class Stop(Enum):
 
 @dataclass
 class Reduced:
-    filed: SignedCrash  # the small model's crash
+    signed: SignedCrash  # the small model's crash
     operators: list[Operator]  # those that are left
     original_size: int
     trials: int = 0  # every run of the command

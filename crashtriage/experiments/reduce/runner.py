@@ -93,5 +93,5 @@ def _copy(model: Path, copy: Path, weight_files: list[str] | None) -> None:
 
 def _rename(trial: Trial, old: str, new: str) -> None:
     """The record should name a file that will still exist."""
-    if trial.filed:
-        trial.filed.crash = map_strings(trial.filed.crash, lambda _, text: text.replace(old, new))
+    if trial.signed:
+        trial.signed.crash = map_strings(trial.signed.crash, lambda _, text: text.replace(old, new))

@@ -87,7 +87,7 @@ class _Session:
             Search(candidates.test, self._request.jobs).fewest_operators(graph, suspects(graph, first.crash))
         reduced.search_trials = self._runner.trials - before
         best = candidates.best
-        reduced.filed, reduced.operators = best.filed, [graph.operators[index] for index in best.cut.kept]
+        reduced.signed, reduced.operators = best.signed, [graph.operators[index] for index in best.cut.kept]
         self._write(best)
         size = f"{len(reduced.operators)} of {reduced.original_size} nodes"
         self._tell(f"{self._request.output} has {size}, after {counted(reduced.search_trials, 'search trial')}.")
@@ -108,10 +108,10 @@ class _Session:
     def _finish(self, reduced: Reduced, best: Crashing) -> None:
         (trial,) = self._runner.run([self._request.output])
         self._tell(f"{self._request.output}, run once more: {trial.description}")
-        if trial.ending is not Ending.SAME or trial.filed is None:
+        if trial.ending is not Ending.SAME or trial.signed is None:
             return
-        reduced.confirmed, reduced.filed = True, trial.filed
-        reduced.filed.crash.environment.model_files = model_files(["", str(self._request.output)], ".", time.time())
+        reduced.confirmed, reduced.signed = True, trial.signed
+        reduced.signed.crash.environment.model_files = model_files(["", str(self._request.output)], ".", time.time())
         reduced.listing = self._model.listing(best.cut)
         if self._request.share:
             Sharing(self._request, self._model, best.cut, self._runner, self._tell).add_to(reduced)

@@ -93,7 +93,7 @@ class Sharing:
     def _script(self, source: str, reduced: Reduced) -> str | None:
         """If it can, the script does without the user's command, which a maintainer may not have."""
         start = _START.format(name=f"small{self._request.model.suffix}") + source
-        attempts = [(self._model.python, ending) for ending in self._model.endings(reduced.filed.crash)]
+        attempts = [(self._model.python, ending) for ending in self._model.endings(reduced.signed.crash)]
         attempts.append((self._model.script_python, _RUN_COMMAND.format(command=self._shown_command(reduced))))
         for python, ending in attempts:
             script = f"{start}\n{ending}"
@@ -105,8 +105,8 @@ class Sharing:
 
     def _shown_command(self, reduced: Reduced) -> list[str]:
         """Without secrets or names, like the rest of the issue text."""
-        crash = replace(reduced.filed.crash, command=self._request.command)
-        return anonymised(Case(scrub(crash), reduced.filed.verdict)).crash.command
+        crash = replace(reduced.signed.crash, command=self._request.command)
+        return anonymised(Case(scrub(crash), reduced.signed.verdict)).crash.command
 
 
 def _names(constants: list[Constant]) -> str:

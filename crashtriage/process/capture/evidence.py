@@ -8,7 +8,7 @@ from crashtriage.memory import cpython, glibc
 from crashtriage.memory.exceptions import current_exception
 from crashtriage.memory.protocols import Unreadable
 from crashtriage.memory.reader import Reader, attempt
-from crashtriage.memory.scene import HeldThread, Scene
+from crashtriage.memory.scene import Scene, StoppedThread
 from crashtriage.model.crash import Crash, Frame, Module, Process, Thread, rank_in
 from crashtriage.model.cycles import fold_cycles
 from crashtriage.process.capture import python_frames
@@ -126,7 +126,7 @@ class Capture:
 
     def _scene(self, threads: list[Thread], unwound: list[list[Unwound]]) -> Scene:
         held = [
-            HeldThread(thread, stack, state.registers, state.own_id)
+            StoppedThread(thread, stack, state.registers, state.own_id)
             for thread, stack, state in zip(threads, unwound, self._state.threads, strict=True)
         ]
         interpreter = python_frames.interpreter_module(self._state)

@@ -3,7 +3,7 @@
 Decoders run in the order of their folders, so those of the graph runtimes see what this one decides.
 """
 
-from crashtriage.memory.scene import HeldThread, Scene
+from crashtriage.memory.scene import Scene, StoppedThread
 from crashtriage.memory.stacks import OUTERMOST
 from crashtriage.model.crash import Crash, GpuFault, Node
 from crashtriage.runtimes.cuda.errors import late_error_in
@@ -42,7 +42,7 @@ def _was_aborted_after_a_dump(scene: Scene) -> bool:
     return bool(callers) and all(module.startswith(_DRIVER) for module in callers) and not scene.crash.abort_message
 
 
-def _launching_thread(scene: Scene) -> HeldThread | None:
+def _launching_thread(scene: Scene) -> StoppedThread | None:
     """Only a launch that waits for its kernel is sure to be the one that faulted."""
     if scene.variables.get("CUDA_LAUNCH_BLOCKING") != "1":
         return None
@@ -50,7 +50,7 @@ def _launching_thread(scene: Scene) -> HeldThread | None:
     return launching[0] if len(launching) == 1 else None
 
 
-def _show_first(scene: Scene, launcher: HeldThread) -> None:
+def _show_first(scene: Scene, launcher: StoppedThread) -> None:
     crash: Crash = scene.crash
     scene.threads = [launcher, *(held for held in scene.threads if held is not launcher)]
     first, *crash.other_threads = (held.thread for held in scene.threads)
@@ -58,7 +58,7 @@ def _show_first(scene: Scene, launcher: HeldThread) -> None:
     crash.frames, crash.python_frames = first.frames, first.python_frames
 
 
-def _describe_launch(scene: Scene, gpu: GpuFault, launcher: HeldThread) -> None:
+def _describe_launch(scene: Scene, gpu: GpuFault, launcher: StoppedThread) -> None:
     gpu.launched_at = launching_line(launcher.thread.python_frames)
     # The outermost operator below Python is the one that the model called: embedding, not its index_select.
     in_python = [frame.native_index for frame in launcher.thread.python_frames if frame.native_index is not None]

@@ -8,7 +8,7 @@ from typing import Any
 from crashtriage.common.markup import code
 from crashtriage.model.crash import PythonFrame
 from crashtriage.model.enums import Basis, Kind, Owner
-from crashtriage.rules.experiments import Change, Lab, Result, Went, after_what_is_known
+from crashtriage.rules.experiments import Change, Lab, Result, RunEnding, after_what_is_known
 from crashtriage.signature.stackless import is_installed
 
 
@@ -23,7 +23,7 @@ def compare_backends(lab: Lab) -> None:
     eager = lab.attempt(change)
     if eager.passed:
         _compare_with_aot_eager(lab, eager)
-    elif eager.went in (Went.SAME, Went.DIFFERENT):
+    elif eager.ending in (RunEnding.SAME, RunEnding.DIFFERENT):
         _compare_with_no_compile(lab, eager)
 
 
@@ -52,7 +52,7 @@ def _compare_with_no_compile(lab: Lab, eager: Result) -> None:
     if eager.same and lab.confirm(plain):
         seen = "It passes without `torch.compile`, and fails even under the eager backend"
         _blame(lab, seen, "Dynamo", _way_out(plain, "disable=True"), eager)
-    elif plain.went is Went.DIFFERENT and plain.row.outcome == eager.row.outcome:
+    elif plain.ending is RunEnding.DIFFERENT and plain.row.outcome == eager.row.outcome:
         _blame_the_program(lab, plain)
 
 

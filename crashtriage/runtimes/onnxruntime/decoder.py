@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from crashtriage.memory.protocols import Unreadable
 from crashtriage.memory.reader import Reader, valid
-from crashtriage.memory.scene import HeldThread, Scene
+from crashtriage.memory.scene import Scene, StoppedThread
 from crashtriage.memory.stacks import depths_in, register_pointers, stack_pointers, stack_top
 from crashtriage.model.crash import Activity
 from crashtriage.model.enums import Component, Phase
@@ -23,7 +23,7 @@ _MOST_CALLERS = 4
 class _Call(NamedTuple):
     """A thread's call of a kernel."""
 
-    held: HeldThread
+    held: StoppedThread
     context: int
     is_certain: bool
 
@@ -60,7 +60,7 @@ def _add_findings(scene: Scene, reader: Reader, depths: list[int]) -> None:
         return
 
 
-def _own_call(reader: Reader, held: HeldThread) -> _Call | None:
+def _own_call(reader: Reader, held: StoppedThread) -> _Call | None:
     """A kernel's context lives on the stack. The innermost one goes before that of an enclosing If or Loop."""
     top = stack_top(held)
     in_registers = set(register_pointers(held, depths_in(held, _LIBRARY)))
@@ -92,10 +92,10 @@ def _call_served(scene: Scene, reader: Reader) -> _Call | None:
     return None
 
 
-def _stack_register(held: HeldThread) -> int:
+def _stack_register(held: StoppedThread) -> int:
     return held.registers.get("rsp") or held.registers.get("sp", 0)
 
 
-def _optimisation(reader: Reader, held: HeldThread) -> str | None:
+def _optimisation(reader: Reader, held: StoppedThread) -> str | None:
     pointers = register_pointers(held, depths_in(held, _LIBRARY))
     return next(filter(None, (graph.transformer_name(reader, pointer) for pointer in pointers)), None)

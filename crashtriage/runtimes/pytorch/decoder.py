@@ -7,7 +7,7 @@ from typing import Iterator, NamedTuple, Sequence
 
 from crashtriage.memory.protocols import StackFrame, Unreadable
 from crashtriage.memory.reader import Reader, valid
-from crashtriage.memory.scene import HeldThread, Scene
+from crashtriage.memory.scene import Scene, StoppedThread
 from crashtriage.memory.stacks import OUTERMOST, depths_in, stack_pointers, stack_top
 from crashtriage.model.crash import Frame, Node, TensorInfo
 from crashtriage.runtimes.pytorch.tensors import holds_fault, tensor_at
@@ -23,7 +23,7 @@ _MOST_THREADS = 3
 
 class _Call(NamedTuple):
     operator: str
-    held: HeldThread
+    held: StoppedThread
     entry: StackFrame
 
 
@@ -51,7 +51,7 @@ def operators_in(frames: Sequence[Frame | StackFrame]) -> list[str]:
     return [f"aten::{_OVERLOAD.sub('', call[1])}" for call in calls]
 
 
-def _innermost_call(held: HeldThread) -> _Call | None:
+def _innermost_call(held: StoppedThread) -> _Call | None:
     for frame in held.stack:
         if operators := operators_in([frame]):
             return _Call(operators[0], held, frame)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from crashtriage.common.small_files import small_text
 from crashtriage.memory.reader import Reader
-from crashtriage.memory.scene import HeldThread, Scene
+from crashtriage.memory.scene import Scene, StoppedThread
 from crashtriage.memory.stacks import depths_in, register_pointers
 
 _BUILDER = re.compile(r"lib(nvinfer|tensorrt_rtx|myelin)")
@@ -26,7 +26,7 @@ def is_in_a_build(scene: Scene, reader: Reader) -> bool:
     return any(_line_builds(held) or _holds_a_build(reader, held) for held in _working_threads(scene))
 
 
-def _working_threads(scene: Scene) -> list[HeldThread]:
+def _working_threads(scene: Scene) -> list[StoppedThread]:
     """The crashed thread, and if TensorRT itself started it, the threads that it may be working for."""
     crashed = scene.threads[0]
     libraries = [frame.module or "" for frame in crashed.thread.frames]
@@ -37,7 +37,7 @@ def _working_threads(scene: Scene) -> list[HeldThread]:
     return sorted(inside, key=lambda held: -len(held.stack))[:_MOST_THREADS]
 
 
-def _line_builds(held: HeldThread) -> bool:
+def _line_builds(held: StoppedThread) -> bool:
     if not held.thread.python_frames:
         return False
     caller = held.thread.python_frames[0]
@@ -47,7 +47,7 @@ def _line_builds(held: HeldThread) -> bool:
     return bool(_BUILD_CALL.search(line)) and "deserialize" not in line
 
 
-def _holds_a_build(reader: Reader, held: HeldThread) -> bool:
+def _holds_a_build(reader: Reader, held: StoppedThread) -> bool:
     arguments = set()
     # From the outside in, as the entry point holds the arguments.
     for name in map(reader.class_of, register_pointers(held, depths_in(held, _BUILDER)[::-1])):

@@ -10,7 +10,7 @@ import re
 from crashtriage.memory.protobuf import string_address, string_field
 from crashtriage.memory.protocols import Unreadable
 from crashtriage.memory.reader import Reader, first_valid, require, slots, valid
-from crashtriage.memory.scene import HeldThread, Scene
+from crashtriage.memory.scene import Scene, StoppedThread
 from crashtriage.memory.stacks import OUTERMOST, depths_in, register_pointers, stack_pointers, stack_top
 from crashtriage.model.crash import Activity, Node
 from crashtriage.model.enums import Component, NodeRuntime, Phase
@@ -36,7 +36,7 @@ def decode(scene: Scene) -> None:
             return
 
 
-def _nearby(reader: Reader, held: HeldThread, size: int) -> list[int]:
+def _nearby(reader: Reader, held: StoppedThread, size: int) -> list[int]:
     try:
         return stack_pointers(reader, stack_top(held), size)
     except Unreadable:

@@ -10,7 +10,7 @@ from typing import Any
 
 from crashtriage.common.markup import code, counted
 from crashtriage.model.enums import Component, Kind, Owner
-from crashtriage.rules.experiments import Change, Inquiry, Lab, Rank, Result, Went
+from crashtriage.rules.experiments import Change, Inquiry, Lab, Rank, Result, RunEnding
 from crashtriage.runtimes.torch_tensorrt.survey import Survey, converted, short_name
 
 _MOST_CULPRITS, _MOST_NAMED = 4, 3
@@ -137,12 +137,12 @@ class _Search:
         change.if_same, change.if_passes = "That node is enough.", "It needs that node's neighbours too."
         alone = self._lab.attempt(change)
         if (
-            alone.went is Went.DIFFERENT
+            alone.ending is RunEnding.DIFFERENT
             and alone.case
             and alone.case.verdict.component == self._lab.case.verdict.component
         ):
             alone.row.shows = "That node fails alone too, at another place."
-        if alone.went is Went.NO_EFFECT and len(nodes) > 1:
+        if alone.ending is RunEnding.NO_EFFECT and len(nodes) > 1:
             return
         if seen is None or seen.suspected or seen.name != node.name or not seen.source:
             self._lab.crash.node = node
