@@ -122,7 +122,12 @@ def is_consequence(error: str) -> bool:
 
 
 def shows_success(lines: list[str]) -> bool:
-    return any(_SUCCESS.match(line, 0, _MESSAGE_REACH) for line in lines[-_LAST_LINES:])
+    for line in reversed(lines[-_LAST_LINES:]):
+        if _SUCCESS.match(line, 0, _MESSAGE_REACH):
+            return True
+        if "FAILED" in line:  # GoogleTest lists its failures after the count of what passed
+            break
+    return False
 
 
 def shows_an_ending(lines: list[str]) -> bool:
