@@ -44,8 +44,8 @@ def test_tensors_and_ivalues_through_the_source_line(driver):
     output = gdb_output(*(f"-ex={command}" for command in commands), driver("values_driver", "-g", "-O0")[0])
     printed = [line.partition(" = ")[2] for line in output.splitlines() if line.startswith("$")]
     assert printed == [
-        "UnpairedCore[2, 3] on cpu",
-        "UnpairedCore[2, 3] on cpu",
+        "Half[2, 3] on cpu",
+        "Half[2, 3] on cpu",
         "7",
         "True",
         '"anchors"',

@@ -10,7 +10,7 @@ from crashtriage.model.crash import TensorInfo
 
 # c10::ScalarType and c10::DeviceType, whose numbers are frozen by serialised models.
 _DTYPES = (
-    *("Byte", "Char", "Short", "Int", "Long", "UnpairedCore", "Float", "Double", "ComplexHalf", "ComplexFloat"),
+    *("Byte", "Char", "Short", "Int", "Long", "Half", "Float", "Double", "ComplexHalf", "ComplexFloat"),
     *("ComplexDouble", "Bool", "QInt8", "QUInt8", "QInt32", "BFloat16", "QUInt4x2", "QUInt2x4", "Bits1x8"),
     *("Bits2x4", "Bits4x2", "Bits8", "Bits16", "Float8_e5m2", "Float8_e4m3fn", "Float8_e5m2fnuz"),
     *("Float8_e4m3fnuz", "UInt16", "UInt32", "UInt64"),
@@ -20,7 +20,7 @@ _DTYPES = (
 )
 # In bytes. An element of any other type takes one.
 _ELEMENT_SIZES = {
-    **dict.fromkeys(("Short", "UnpairedCore", "BFloat16", "Bits16", "UInt16"), 2),
+    **dict.fromkeys(("Short", "Half", "BFloat16", "Bits16", "UInt16"), 2),
     **dict.fromkeys(("Int", "Float", "ComplexHalf", "QInt32", "UInt32"), 4),
     **dict.fromkeys(("Long", "Double", "ComplexFloat", "UInt64"), 8),
     "ComplexDouble": 16,
