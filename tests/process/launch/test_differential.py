@@ -184,7 +184,8 @@ termios.tcsetattr(0, termios.TCSADRAIN, modes)
 CTRL_C, CTRL_Z, CTRL_BACKSLASH, ARROW_UP = "\x03", "\x1a", "\x1c", "\x1bOA"
 ASKS = python("print('<ready>'); print(f'<got {input()}>')")
 DIALOGUES = {
-    "crash": (sh("echo '<out>'; kill -SEGV $$"), [], "<status 139>"),
+    # The report quotes the command, so the mark must not stand in it.
+    "crash": (sh("printf '<%s>\\n' out; kill -SEGV $$"), [], "<status 139>"),
     "modes and size": (
         python("import os, termios as t; print(f'<{t.tcgetattr(0) == t.tcgetattr(1)} {os.get_terminal_size()[0]}>')"),
         [],
