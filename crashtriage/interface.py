@@ -5,6 +5,7 @@ import os
 from collections.abc import Generator, Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,6 +18,7 @@ from crashtriage.process.cores.options import CoreOptions
 if TYPE_CHECKING:
     from crashtriage.model.case import Case
     from crashtriage.model.overview import Overview
+    from crashtriage.pipeline import Cases
     from crashtriage.process.launch.options import Launch, Outcome
     from crashtriage.store.records import SignedCrash, Summary
 
@@ -96,13 +98,17 @@ class FinishedRun:
     crashes: list["SignedCrash"]
     problems: list[str]
 
-    def cases(self, crashes: Iterable["SignedCrash"]) -> list["Case"]:
+    @cached_property
+    def _cases(self) -> "Cases":
+        """The store is read only if there is a crash to show, and then once."""
         from crashtriage.pipeline import Cases
         from crashtriage.store.store import Store
 
-        cases = Cases(Store())
-        found = [cases.of(signed) for signed in crashes]
-        self.problems += [problem for problem in cases.problems if problem not in self.problems]
+        return Cases(Store())
+
+    def cases(self, crashes: Iterable["SignedCrash"]) -> list["Case"]:
+        found = [self._cases.of(signed) for signed in crashes]
+        self.problems += [problem for problem in self._cases.problems if problem not in self.problems]
         return found
 
 

@@ -19,7 +19,7 @@ from crashtriage.model.enums import Basis, Kind, Owner
 from crashtriage.model.hang import HangKind
 
 _log = logging.getLogger(__name__)
-_OWN_COMMAND = re.compile(r"`crashtriage (\w+) [^`]*\{command\}`$")  # `crashtriage run -- {command}`
+_OWN_COMMAND = re.compile(r"`crashtriage \w+ [^`]*\{command\}`$")  # `crashtriage run -- {command}`
 _UNKNOWN = "The evidence does not show the cause."
 
 
@@ -38,7 +38,10 @@ def diagnose(case: Case, catalogue: Catalogue) -> Diagnosis:
     certain = [found for found in fitting if found.certain]
     hiding = next((found for found in certain if found.rule.hides_error_in), None)
     causes = _best_first([found for found in certain if not found.rule.hides_error_in], hiding is not None)
-    diagnosis = Diagnosis(_cause(case, causes, hiding), tracker=choose_tracker(case))
+    cause = _cause(case, causes, hiding)
+    if case.crash.kind is Kind.RUNNING:
+        return Diagnosis(cause)
+    diagnosis = Diagnosis(cause, tracker=choose_tracker(case))
     diagnosis.known = [
         _known(found) for found in sorted(fitting, key=lambda found: not found.certain) if found.rule.title
     ]
@@ -52,11 +55,9 @@ def diagnose(case: Case, catalogue: Catalogue) -> Diagnosis:
     # Advice is for finding the cause, or a way round it.
     for rule in () if case.crash.finding else catalogue.advice:
         _add_advice(diagnosis, rule, facts)
-    if case.crash.kind is Kind.RUNNING:
-        return Diagnosis(diagnosis.cause)
     if case.crash.experiments:
         diagnosis.steps = [step for step in diagnosis.steps if "`crashtriage investigate " not in step]
-    diagnosis.steps = _distinct([*diagnosis.steps, *_closing_step(case, diagnosis)], case)
+    diagnosis.steps = _distinct([*diagnosis.steps, *_closing_step(case, diagnosis)])
     return diagnosis
 
 
@@ -127,13 +128,12 @@ def _add_advice(diagnosis: Diagnosis, rule: AdviceRule, facts: Facts) -> None:
         diagnosis.remarks += _filled((rule.remark,) if rule.remark else (), facts, groups)
 
 
-def _distinct(steps: list[str], case: Case) -> list[str]:
-    """Several rules may advise the same command, or one that has just been run. The best reason for it is first."""
+def _distinct(steps: list[str]) -> list[str]:
+    """Several rules may advise the same command. The best reason for it is first."""
     by_action: dict[str, str] = {}
     for step in steps:
         command = _OWN_COMMAND.search(step)
-        if not (command and case.crash.experiments and command[1] == "investigate"):
-            by_action.setdefault(command[0] if command else step, step)
+        by_action.setdefault(command[0] if command else step, step)
     return list(by_action.values())
 
 

@@ -7,10 +7,10 @@ import re
 from functools import lru_cache
 
 from crashtriage.common.clock import timestamp
-from crashtriage.diagnosis.victims import is_victim
+from crashtriage.diagnosis.victims import status_of_failed_rank
 from crashtriage.model.crash import Crash
 from crashtriage.model.enums import Kind
-from crashtriage.model.job import Job, RankState, RankStatus
+from crashtriage.model.job import Job, RankState
 from crashtriage.signature.stackless import user_frame
 
 # These say that the number is a rank's: rank3.log, rank_3/err.txt, workerlog.3, and torchrun's attempt_0/3/stderr.log.
@@ -34,7 +34,7 @@ def add_job(crashes: list[Crash], path: str, modified: float) -> None:
     if crash.process.rank is None:
         crash.process.rank = int(found[1])
     caller = user_frame(crash)
-    status = RankStatus.VICTIM if is_victim(crash) else RankStatus.FAILED
+    status = status_of_failed_rank(crash)
     state = RankState(crash.process.rank, status, caller.function if caller else None, timestamp(modified))
     key = hashlib.sha256(os.fsencode(f"{before}\0{after}")).hexdigest()[:16]
     crash.job = Job(key, _log_count(before, after), timestamp(max(modified - _LONGEST_TIMEOUT, 0)), [state])

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from crashtriage.common.clock import timestamp
-from crashtriage.diagnosis.victims import is_victim
+from crashtriage.diagnosis.victims import is_victim, status_of_failed_rank
 from crashtriage.model.crash import Crash, Process, Thrown
 from crashtriage.model.enums import Kind, Origin
 from crashtriage.model.job import Job, RankState, RankStatus
@@ -87,5 +87,5 @@ def _state_at_end(process: RankProcess) -> RankState | None:
 def _state_of(crash: Crash, by_rank: dict[int, RankProcess]) -> RankState:
     rank = crash.process.rank or 0
     ended = by_rank[rank].ended if rank in by_rank else None
-    status = RankStatus.VICTIM if is_victim(crash) else RankStatus.FAILED
+    status = status_of_failed_rank(crash)
     return RankState(rank, status, function_of_rank(crash), crash.time or timestamp(ended or time.time()))
