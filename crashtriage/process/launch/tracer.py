@@ -25,6 +25,7 @@ from crashtriage.process.launch.watcher import (
     was_killed,
 )
 
+_CORE_DUMPED = 0x80  # in an exit status
 _HOLD_PATIENCE = 2.0  # a thread that is stuck in a driver call never stops
 _BURST = 0.0003  # stops come in bursts, and polling through one costs the program less than waking up for each
 _ANY_EVENT = os.WNOHANG | ptrace.WAIT_ALL
@@ -145,7 +146,7 @@ class Tracer(Watcher):
         others = [other for other in procfs.threads(pid) if other != thread]
         # The others are dying too, and interrupting one would cut the kernel's core short. But seccomp may spare them.
         stops = self._hold(others, interrupt=number == signal.SIGSYS)
-        survives = number == signal.SIGSYS and any(stop >> 16 == ptrace.EVENT_STOP for stop in stops.values())
+        survives = number == signal.SIGSYS and any(_is_spared(other, stop) for other, stop in stops.items())
         crashed = None if survives else self._describe(pid, number)
         if crashed is None or self._is_echo(crashed, int(fields.get("PPid", 0)), number):
             self._deferred += stops.items()
@@ -227,3 +228,13 @@ def _registers(threads: list[int]) -> dict[int, ThreadState]:
         with suppress(OSError):
             states[thread] = ThreadState(thread, ptrace.registers(thread, host_architecture()))
     return states
+
+
+def _is_spared(thread: int, stop: int) -> bool:
+    """A thread that seccomp spared may be caught in any stop, such as that of the clone which made the victim."""
+    if stop >> 16 == ptrace.EVENT_STOP:
+        return True
+    try:
+        return ptrace.event_message(thread) & ~_CORE_DUMPED not in (signal.SIGSYS, signal.SIGKILL)
+    except ProcessLookupError:
+        return False  # it has left that stop to die
