@@ -60,6 +60,8 @@ class Subject:
 
     def look_again(self, tree: TreeActivity) -> None:
         """After the watch. Threads that never woke are still as the first picture has them."""
+        # A stopped process wakes for a moment when a tracer lets it go, so the first look may have missed the stop.
+        self.is_stopped = self.is_stopped or procfs.state(self.pid) == "T"
         self.tree = tree
         with suppress(OSError):
             if any(self.activity(thread).wakings or self.activity(thread).computes for thread in self.threads):
