@@ -32,7 +32,7 @@ def test_an_eager_operators_released_input(crashes):
 
 def test_a_storage_that_is_too_short(crashes):
     (tensor,) = crashes["short"]["node"]["tensors"]
-    assert tensor["problem"] == f"needs {4 << 26} bytes of storage but has {1 << 20} and holds the fault address"
+    assert tensor["problem"] == f"needs {4 << 26} bytes of storage but has {1 << 27} and holds the fault address"
     assert crashes["short"]["cause"]["owner"] == "user"
 
 
